@@ -1,0 +1,28 @@
+"""What every annotation format is read into."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One image and its boxes, in the pixels that `read_image` returns."""
+
+    id: int | str  # a COCO dataset's own id; otherwise the position in the split, from 1
+    path: Path
+    digest: str  # of the image file's bytes
+    width: int
+    height: int
+    boxes: np.ndarray  # (n, 4) float32: left, top, right, bottom
+    labels: np.ndarray  # (n,) int64: index into the dataset's classes
+    ignored: np.ndarray  # (n,) bool: neither object nor background (iscrowd, ignore, difficult)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    splits: dict[str, tuple[Sample, ...]]  # "train" and "val" always; "test" where the data has one
+    category_ids: dict[str, tuple[int, ...]]  # for each split, the user's id of each class
+    problems: tuple[str, ...]  # all that was repaired or left out, with counts

@@ -1,0 +1,16 @@
+"""The one exception for mistakes that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Names the cause and the way out. Commands print it without a traceback and exit with 2."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:
+    """The error for a mistyped name, with the nearest valid one."""
+    names = list(valid)
+    nearest = get_close_matches(str(name), names, n=1, cutoff=0.4)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")

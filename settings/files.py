@@ -1,0 +1,29 @@
+"""Writing files so that a kill or a full disk never leaves a partial one under its final name."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` once the block has finished.
+
+    The temporary name is fixed, so that a retry overwrites what a killed writer left.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object, indent: int | None = 2) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n")
