@@ -18,6 +18,7 @@ class Sample:
     boxes: np.ndarray  # (n, 4) float32: left, top, right, bottom
     labels: np.ndarray  # (n,) int64: index into the dataset's classes
     ignored: np.ndarray  # (n,) bool: neither object nor background (iscrowd, ignore, difficult)
+    sketch: bytes = b""  # a tiny grey thumbnail, to tell which pictures look alike
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""What annotation files claim, before it is checked against the images."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import ParseError
+
+from yaml import YAMLError
+
+from ..settings.errors import UserError
+
+PLACES_SHOWN = 10
+MISSING_IMAGE = "Missing images, left out"
+
+
+class Box(NamedTuple):
+    name: str
+    corners: tuple[float, float, float, float]  # left, top, right, bottom
+    ignored: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    image: Path
+    boxes: list[Box]
+    size: tuple[float, float] | None = None  # the width and height that the annotation states
+    id: int | str | None = None
+    fractional: bool = False  # corners are fractions of the image's sides, not pixels
+
+
+@dataclass(frozen=True)
+class Listing:
+    splits: dict[str, list[Entry]]
+    category_ids: dict[str, dict[str, int]]  # split → class name → the user's id, in the user's order
+
+
+class Problems:
+    """Counts what was repaired or left out, and remembers where."""
+
+    def __init__(self, root: Path) -> None:
+        self._prefix = f"{root}/"
+        self._places: dict[str, list[str]] = defaultdict(list)
+
+    def note(self, kind: str, place: object, count: int = 1) -> None:
+        if count:
+            self._places[kind] += [str(place).replace(self._prefix, "")] * count
+
+    def lines(self) -> tuple[str, ...]:
+        return tuple(f"{kind}: {len(places)} ({_first_few(places)})" for kind, places in self._places.items())
+
+
+def _first_few(places: list[str]) -> str:
+    distinct = list(dict.fromkeys(places))
+    more = len(distinct) - PLACES_SHOWN
+    return ", ".join(distinct[:PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+@contextmanager
+def reading(place: object) -> Iterator[None]:
+    """Turn whatever goes wrong while parsing into a message that starts with the place."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise UserError(f"{place}: not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise UserError(f"{place}: nested too deeply to be an annotation file.") from error
+    except OSError as error:
+        raise UserError(f"{place}: {error.strerror}.") from error
+    except KeyError as error:
+        raise UserError(f"{place}: {error} is missing.") from error
+    except (ValueError, TypeError, LookupError, OverflowError, ParseError, YAMLError) as error:
+        raise UserError(f"{place}: {error}") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    with reading(path):
+        return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+
+
+def is_set(flag: object) -> bool:
+    """Read `iscrowd`, `ignore` or `difficult`, which tools write as numbers, booleans or words."""
+    word = str(flag).strip().lower()
+    if word in ("1", "1.0", "true", "yes"):
+        return True
+    if word in ("0", "0.0", "false", "no", "", "none", "unspecified"):
+        return False
+    raise ValueError(f"{flag!r} is not a flag. Write 0 or 1.")

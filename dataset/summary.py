@@ -1,0 +1,47 @@
+"""A dataset in figures, and in one hash."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from .records import Dataset, Sample
+
+SIZE_LIMITS = (32**2, 96**2)  # COCO's areas between small, medium and large
+
+
+def fingerprint(samples: Iterable[Sample]) -> str:
+    """Changes with any image, box, label or flag and with their order, but not when the files move."""
+    digest = sha256()
+    for sample in samples:
+        digest.update(f"{sample.digest} {len(sample.labels)} ".encode())
+        for values, dtype in ((sample.boxes, "<f4"), (sample.labels, "<i8"), (sample.ignored, "?")):
+            digest.update(values.astype(dtype).tobytes())
+    return digest.hexdigest()
+
+
+def summarize(dataset: Dataset) -> dict[str, Any]:
+    """Counts of what will be used. Ignored boxes count under "ignored" alone."""
+    return {
+        "classes": list(dataset.classes),
+        "splits": {split: _counts(samples, dataset.classes) for split, samples in dataset.splits.items()},
+        "problems": list(dataset.problems),
+    }
+
+
+def _counts(samples: Sequence[Sample], classes: tuple[str, ...]) -> dict[str, Any]:
+    boxes = np.concatenate([sample.boxes[~sample.ignored] for sample in samples])
+    labels = np.concatenate([sample.labels[~sample.ignored] for sample in samples])
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    small, medium, large = np.bincount(np.digitize(areas, SIZE_LIMITS), minlength=3).tolist()
+    return {
+        "images": len(samples),
+        "boxes": len(boxes),
+        "ignored": sum(int(sample.ignored.sum()) for sample in samples),
+        "empty_images": sum(bool(sample.ignored.all()) for sample in samples),
+        "small": small,
+        "medium": medium,
+        "large": large,
+        "per_class": dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist())),
+    }
