@@ -1,0 +1,32 @@
+"""The network's costly operations. Each is one function, with a portable form and a kernel for some devices."""
+
+from .devices import autocast, pick_device, pick_dtype, tune_process
+from .dispatch import use_fast_kernels
+from .portable import (
+    batch_norm_relu,
+    conv1x1,
+    conv3x3,
+    deform_conv,
+    depthwise_conv,
+    group_norm_relu,
+    pair_sum,
+    resize,
+    weighted_sum,
+)
+
+__all__ = [
+    "autocast",
+    "batch_norm_relu",
+    "conv1x1",
+    "conv3x3",
+    "deform_conv",
+    "depthwise_conv",
+    "group_norm_relu",
+    "pair_sum",
+    "pick_device",
+    "pick_dtype",
+    "resize",
+    "tune_process",
+    "use_fast_kernels",
+    "weighted_sum",
+]

@@ -5,6 +5,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from .errors import UserError
 
 
 @contextmanager
@@ -27,3 +30,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: object, indent: int | None = 2) -> None:
     with replacing(path) as partial:
         partial.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UserError(f"{path} cannot be read as JSON: {error}") from None

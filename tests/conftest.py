@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip(f"{folder} is absent")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)

@@ -1,0 +1,127 @@
+"""A vector of float32 lanes for Numba, with arithmetic, `load` and `store`.
+
+LLVM will not vectorise short channel loops over arrays that might overlap, nor keep their sums in registers.
+With an explicit vector type the kernels read like scalar code and still do both.
+Arrays of int16 hold bf16, which NumPy lacks: they are widened on load and rounded on store.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 8
+FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
+FLOATS, WORDS, HALVES = (ir.VectorType(lane, LANES) for lane in (FLOAT, INT32, ir.IntType(16)))
+Vector = Any  # for annotations: the type exists only inside compiled code
+Lowered = tuple[Any, Callable[..., Any]]
+
+
+class VectorType(types.Type):
+    pass
+
+
+vector = VectorType("vector")
+
+
+@register_model(VectorType)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: VectorType) -> None:
+        super().__init__(manager, numba_type, FLOATS)
+
+
+def _words(value: int) -> ir.Constant:
+    return ir.Constant(WORDS, [value] * LANES)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    if numba_type == vector:
+        return value
+    scalar = context.cast(builder, value, numba_type, types.float32)
+    first = builder.insert_element(ir.Constant(FLOATS, None), scalar, INT32(0))
+    return builder.shuffle_vector(first, first, _words(0))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: ir.VectorType) -> Any:
+    array_type, index_types = signature.args[:2]
+    index = cgutils.unpack_tuple(builder, args[1])
+    index = [context.cast(builder, value, kind, types.intp) for value, kind in zip(index, index_types)]
+    array = context.make_array(array_type)(context, builder, args[0])
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, array_type, array, index), lanes.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Lowered:
+    """The LANES values that start at `array[index]`. Bounds are not checked."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if array.dtype == types.float32:
+            return builder.load(_address(context, builder, signature, args, FLOATS), align=4)
+        halves = builder.load(_address(context, builder, signature, args, HALVES), align=2)
+        return builder.bitcast(builder.shl(builder.zext(halves, WORDS), _words(16)), FLOATS)
+
+    return vector(array, index), lower
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Lowered:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if array.dtype == types.float32:
+            builder.store(args[2], _address(context, builder, signature, args, FLOATS), align=4)
+            return
+        bits = builder.bitcast(args[2], WORDS)
+        to_even = builder.add(builder.and_(builder.lshr(bits, _words(16)), _words(1)), _words(0x7FFF))
+        halves = builder.trunc(builder.lshr(builder.add(bits, to_even), _words(16)), HALVES)
+        builder.store(halves, _address(context, builder, signature, args, HALVES), align=2)
+
+    return types.none(array, index, vector), lower
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Lowered:
+    return vector(scalar), lambda context, builder, signature, args: _as_vector(context, builder, args[0], scalar)
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Lowered:
+    """The sum of the lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+        reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(FLOAT, [FLOAT, FLOATS]), name)
+        return builder.call(reduce, [FLOAT(-0.0), args[0]], fastmath=["reassoc"])
+
+    return types.float32(vector), lower
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, value: Any) -> Lowered:
+    """`value` where `test` is above zero or NaN, else zero. Like PyTorch's ReLU, it lets divergence show."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = ir.Constant(FLOATS, None)
+        return builder.select(builder.fcmp_unordered(">", args[0], zero), args[1], zero)
+
+    return vector(vector, vector), lower
+
+
+def _define_arithmetic(instruction: str, *operators: Any) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Lowered:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = [_as_vector(context, builder, *operand) for operand in zip(args, signature.args)]
+            return getattr(builder, instruction)(*operands, flags=["contract"])
+
+        return vector(left, right), lower
+
+    for function in operators:
+        overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub)
+_define_arithmetic("fmul", operator.mul)

@@ -1,0 +1,62 @@
+"""Sends each operation to its device's kernel, where there is one that fits."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+Operation = TypeVar("Operation", bound=Callable[..., Any])
+_fast = ContextVar("fast", default=True)
+
+
+@contextmanager
+def use_fast_kernels(enabled: bool) -> Iterator[None]:
+    """Inside `use_fast_kernels(False)`, every operation runs in plain PyTorch."""
+    token = _fast.set(enabled)
+    try:
+        yield
+    finally:
+        _fast.reset(token)
+
+
+@cache
+def _backend(device_type: str) -> ModuleType | None:
+    if device_type == "cpu" or (device_type == "cuda" and find_spec("triton")):
+        return import_module(f".{device_type}", __package__)
+    return None
+
+
+def _kernel(name: str, x: Tensor) -> Callable[..., Any] | None:
+    # A tracer or an exporter must see standard operators.
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not _fast.get():
+        return None
+    backend = _backend(x.device.type)
+    return getattr(backend, name, None) if backend and backend.supports(x) else None
+
+
+def dispatched(portable: Operation) -> Operation:
+    """Replace a function by the backend's function of the same name.
+
+    The first argument, a feature map or a list of them, chooses the backend. A kernel gets it in the autocast
+    precision, computes in that precision, and may return NotImplemented to leave a case to the portable form.
+    """
+
+    @wraps(portable)
+    def operation(maps: Tensor | list[Tensor], *args: Any) -> Any:
+        first = maps if isinstance(maps, Tensor) else maps[0]
+        if kernel := _kernel(portable.__name__, first):
+            if torch.is_autocast_enabled(first.device.type):
+                dtype = torch.get_autocast_dtype(first.device.type)
+                maps = maps.to(dtype) if isinstance(maps, Tensor) else [x.to(dtype) for x in maps]
+            if (result := kernel(maps, *args)) is not NotImplemented:
+                return result
+        return portable(maps, *args)
+
+    return cast(Operation, operation)
