@@ -4,7 +4,7 @@ from math import isfinite
 
 import numpy as np
 
-from .images import SIDEWAYS, Picture
+from .images import SIDEWAYS, UPRIGHTING, Picture
 from .listing import Entry, Problems
 from .records import Sample
 
@@ -23,6 +23,8 @@ def clean(entry: Entry, picture: Picture, position: int, label_of: dict[str, int
     rows = list(kept.values())
     overhanging = (np.abs(boxes[rows] - clipped[rows]) > OVERHANG).any(axis=1)
     problems.note("Boxes that overhang their image, clipped", entry.image, int(overhanging.sum()))
+    specks = (clipped[rows, 2:] - clipped[rows, :2] < 1).all(axis=1)
+    problems.note("Boxes under a pixel, kept (are they fractions of the image?)", entry.image, int(specks.sum()))
     return Sample(
         id=position if entry.id is None else entry.id,
         path=entry.image,
@@ -56,9 +58,10 @@ def _upright_pixels(entry: Entry, picture: Picture, problems: Problems) -> np.nd
     if picture.orientation in SIDEWAYS and entry.size == size[::-1] != size:
         problems.note("Images labelled before their EXIF rotation, boxes turned with them", entry.image)
         return _turned(boxes, picture)
+    confirmed = picture.orientation in SIDEWAYS and entry.size == size != size[::-1]
     if entry.size and entry.size != size:
         problems.note("Images of another size than their annotation states, boxes not rescaled", entry.image)
-    elif picture.orientation in range(2, 9) and (entry.size is None or picture.orientation not in SIDEWAYS):
+    elif picture.orientation in UPRIGHTING and not confirmed:
         problems.note("Images with an EXIF rotation, boxes taken to be on the upright picture", entry.image)
     return boxes * (size * 2) if entry.fractional else boxes
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..settings.errors import UserError
 from .layout import SPLIT_WORDS, ImageFinder, Tree, words
-from .listing import MISSING_IMAGE, Box, Entry, Listing, Problems, is_set, reading
+from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, is_set, reading
 
 Record = dict[str, Any]
 
@@ -46,7 +46,26 @@ def read_coco(tree: Tree, documents: dict[Path, Record], problems: Problems) -> 
         boxes = _boxes_by_image(file, documents[file], names, problems)
         splits[split] = _entries(file, documents[file], boxes, finder, _split_of(tree, file), problems)
         category_ids[split] = {name: number for number, name in names.items()}
-    return Listing(splits, category_ids)
+        problems.note(SHARED_NAME, file, len(names) - len(category_ids[split]))
+    return Listing(_without_borrowed_images(tree, splits, problems), category_ids)
+
+
+def _without_borrowed_images(tree: Tree, splits: dict[str, list[Entry]], problems: Problems) -> dict[str, list[Entry]]:
+    """With the whole val folder missing, its 1.jpg finds train/1.jpg. Other boxes show that to be another image."""
+    own = {
+        entry.image: entry.boxes
+        for split, entries in splits.items()
+        for entry in entries
+        if tree.split_of(entry.image) == split
+    }
+    kept: dict[str, list[Entry]] = {split: [] for split in splits}
+    for split, entries in splits.items():
+        for entry in entries:
+            if own.get(entry.image, entry.boxes) == entry.boxes or tree.split_of(entry.image) == split:
+                kept[split].append(entry)
+            else:
+                problems.note(MISSING_IMAGE, f"{entry.image.name} of {split}")
+    return kept
 
 
 def _split_of(tree: Tree, file: Path) -> str | None:
@@ -99,6 +118,8 @@ def _class_names(file: Path, document: Record) -> dict[int, str]:
         with reading(f"{file}, categories[{index}]"):
             if not re.fullmatch(r"-?\d+", _key(category["id"])):
                 raise ValueError(f"the id {category['id']!r} is not a whole number.")
+            if not isinstance(category["name"], str | int):
+                raise ValueError(f"{category['name']!r} is not a name.")
             number, name = int(category["id"]), str(category["name"]).strip()
             if names.get(number, name) != name:
                 raise ValueError(f"the id {number} is given to both {names[number]!r} and {name!r}.")

@@ -8,7 +8,7 @@ from hashlib import file_digest
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from ..settings.errors import UserError
 
@@ -16,6 +16,15 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".w
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 MAX_PIXELS = 80_000_000
 SKETCH_SIDE = 12
+UPRIGHTING = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
@@ -35,15 +44,18 @@ class Picture:
 def read_image(path: Path) -> np.ndarray:
     """The upright picture as (height, width, 3) uint8 RGB."""
     with _opened(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.array(_as_rgb(image))
+        image.load()  # which turns a TIFF upright and clears its orientation
+        # Not ImageOps.exif_transpose: it writes the EXIF block back, and fails on tags that cameras got wrong.
+        turn = UPRIGHTING.get(_orientation(image))
+        rgb = _as_rgb(image)
+        return np.array(rgb if turn is None else rgb.transpose(turn))
 
 
 def inspect_image(path: Path) -> Picture:
     """Decode the whole file, which alone shows that it is whole, but a JPEG at an eighth of its size."""
     with _opened(path) as image:
         width, height = image.size
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        orientation = _orientation(image)
         if orientation in SIDEWAYS and image.format != "TIFF":  # Pillow gives a TIFF's size upright
             width, height = height, width
         image.draft("L", (SKETCH_SIDE, SKETCH_SIDE))
@@ -51,6 +63,10 @@ def inspect_image(path: Path) -> Picture:
         sketch = grey.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX).tobytes()
         with path.open("rb") as file:
             return Picture(file_digest(file, "sha256").hexdigest(), width, height, orientation, sketch)
+
+
+def _orientation(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 @contextmanager

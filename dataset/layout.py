@@ -25,7 +25,7 @@ SPLIT_WORDS = {
 # Folders named after what they hold. An image and its label file agree in the rest of their paths.
 ROLE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "labels", "label", "annotations", "xml", "xmls"}
 FILLER_WORDS = ROLE_FOLDERS | {"obj", "data", "dataset", "set", "split", "coco", "voc", "yolo"}
-SKIPPED_FOLDERS = {"runs", "__MACOSX", "SegmentationClass", "SegmentationObject"}
+SKIPPED_FOLDERS = {"runs", "__MACOSX", "lost+found", "SegmentationClass", "SegmentationObject"}
 
 
 @dataclass(frozen=True)
@@ -87,13 +87,28 @@ def folded(name: str) -> str:
     return normalize("NFC", name).replace("\\", "/").lower()
 
 
+def is_split_list(file: Path) -> bool:
+    """train.txt and val2017.txt list images; train_001.txt labels one."""
+    return re.sub(r"20\d\d$", "", file.stem.lower()) in SPLIT_WORDS
+
+
 def root_around(file: Path) -> Path:
     """The dataset folder that an annotation file belongs to."""
     folder = file.parent
+    if folder.parts[-2:] == ("ImageSets", "Main"):
+        return folder.parents[1]
     for _ in range(2):  # as deep as train/labels
-        if folder.name.lower() in ROLE_FOLDERS or split_named(folder.name):
+        if folder.name.lower() in ROLE_FOLDERS or _is_one_split_of_several(folder):
             folder = folder.parent
     return folder
+
+
+def _is_one_split_of_several(folder: Path) -> bool:
+    """A lone folder called test_data is a whole dataset, and what lies around it is none of ours."""
+    if not split_named(folder.name):
+        return False
+    beside = {split_named(other.name) for other in folder.parent.iterdir() if other.is_dir()} - {None}
+    return len(beside) > 1 or folder.parent.name.lower() in ROLE_FOLDERS
 
 
 def pair_with_images(tree: Tree, label_files: Iterable[Path]) -> dict[Path, Path]:
@@ -136,14 +151,17 @@ class ImageFinder:
         for image in tree.images:
             if image.parent not in self._split_of_folder:
                 self._split_of_folder[image.parent] = tree.split_of(image)
-            for tail in _tails("/".join((*tree.folders(image), image.name))):
+            for tail in tails("/".join((*tree.folders(image), image.name))):
                 self._by_tail[tail].append(image)
         self._splits = set(self._split_of_folder.values())
         self._folder_names = {folded(folder.name) for folder in self._split_of_folder} - ROLE_FOLDERS
 
     def find(self, name: str, source: Path, split: str | None) -> Path | None:
         """The image that `source`, an annotation file of `split`, calls `name`."""
-        for tail in _tails(name):
+        name = name.replace("\\", "/")
+        if "/" in name and os.path.isfile(written := os.path.normpath(source.parent / name)):  # noqa: PTH113
+            return Path(written)
+        for tail in tails(name):
             if found := self._by_tail.get(tail):
                 if "/" not in tail and split in self._splits:
                     # Splits often reuse names: val/1.jpg is no stand-in for a missing train/1.jpg.
@@ -151,11 +169,11 @@ class ImageFinder:
                 return _nearest(found, name, source) if found else None
             if tail.count("/") == 1 and tail.partition("/")[0] in self._folder_names:
                 break  # its folder is here without it
-        written = source.parent / name.replace("\\", "/")
-        return Path(os.path.normpath(written)) if os.path.isfile(written) else None  # noqa: PTH113 (never raises)
+        return None
 
 
-def _tails(name: str) -> list[str]:
+def tails(name: str) -> list[str]:
+    """The endings of a path, longest first."""
     parts = folded(name).split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 

@@ -14,6 +14,7 @@ from ..settings.errors import UserError
 
 PLACES_SHOWN = 10
 MISSING_IMAGE = "Missing images, left out"
+SHARED_NAME = "Classes that repeat a name, merged"
 
 
 class Box(NamedTuple):

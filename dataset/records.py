@@ -10,7 +10,7 @@ import numpy as np
 class Sample:
     """One image and its boxes, in the pixels that `read_image` returns."""
 
-    id: int | str  # a COCO dataset's own id; otherwise the position in the split, from 1
+    id: int | str  # a COCO dataset's own id; otherwise a number from 1, unique in the split
     path: Path
     digest: str  # of the image file's bytes
     width: int

@@ -100,8 +100,11 @@ def _draw_traffic(picture: Image.Image, random: Random, horizon: int, vanishing:
         owners.paste(number, (left, top), solid)
         corners = max(left, 0), max(top, 0), min(left + sprite.width, WIDTH), top + sprite.height
         drawn.append((name, corners, solid.histogram()[255]))
-    showing = owners.histogram()[1:]
-    return [Box(name, corners, seen < LEAST_VISIBLE * whole) for (name, corners, whole), seen in zip(drawn, showing)]
+    return [
+        Box(name, corners, ignored=seen < LEAST_VISIBLE * whole)
+        for (name, corners, whole), seen in zip(drawn, owners.histogram()[1:])
+        if seen
+    ]
 
 
 def _sprite(figure: Figure, width: int, height: int, random: Random) -> Image.Image:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException, ElementTree
 
 from ..settings.errors import UserError
-from .layout import SPLITS, ImageFinder, Tree, folded, pair_with_images, split_named
+from .layout import SPLITS, ImageFinder, Tree, folded, is_split_list, pair_with_images, split_named, tails
 from .listing import MISSING_IMAGE, Box, Entry, Listing, Problems, is_set, read_lines, reading
 
 OTHER_TASKS = ("Action", "Layout", "Segmentation")  # folders beside ImageSets/Main
@@ -20,9 +20,10 @@ def read_voc(tree: Tree, problems: Problems) -> Listing | None:
         return None
     images = _images(tree, labels, problems)
     listed = _listed_splits(tree, list(labels), problems)
+    has_train_list = any("train" in splits for splits in listed.values())
     splits: dict[str, list[Entry]] = defaultdict(list)
     for file, image in images.items():
-        if listed and file not in listed:
+        if has_train_list and file not in listed:
             problems.note("Labelled images in no split, left out", image)
             continue
         for split in listed.get(file) or [tree.split_of(file) or tree.split_of(image) or "train"]:
@@ -94,7 +95,7 @@ def _images(tree: Tree, labels: dict[Path, Entry], problems: Problems) -> dict[P
 
 def _listed_splits(tree: Tree, files: list[Path], problems: Problems) -> dict[Path, list[str]]:
     """The splits that the lists in ImageSets/Main give each annotation file."""
-    lists = [file for file in tree.ending(".txt") if split_named(file.stem) and file.parent.name not in OTHER_TASKS]
+    lists = [file for file in tree.ending(".txt") if is_split_list(file) and file.parent.name not in OTHER_TASKS]
     listed: dict[Path, list[str]] = {}
     for list_file in sorted(lists, key=lambda file: "trainval" in file.stem.lower()):
         home = next((folder.parent for folder in list_file.parents if folder.name == "ImageSets"), tree.root)
@@ -113,6 +114,4 @@ def _listed_splits(tree: Tree, files: list[Path], problems: Problems) -> dict[Pa
 
 def _by_name(files: list[Path]) -> dict[str, Path]:
     """Files under each name that a list may use for them: `frame`, or `clip/frame` as CVAT writes."""
-    return {
-        folded("/".join((*file.parts[start:-1], file.stem))): file for file in files for start in range(len(file.parts))
-    }
+    return {tail: file for file in files for tail in tails(str(file.with_suffix("")))}

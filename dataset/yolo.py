@@ -1,13 +1,13 @@
 """YOLO text labels, as Ultralytics, Roboflow, CVAT, Label Studio and LabelImg lay them out."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
 from ..settings.errors import UserError
-from .layout import ImageFinder, Tree, pair_with_images, scan, split_named
-from .listing import MISSING_IMAGE, Box, Entry, Listing, Problems, read_lines, reading
+from .layout import ImageFinder, Tree, is_split_list, pair_with_images, scan, split_named
+from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, read_lines, reading
 from .yolo_config import Config, is_names_file, read_names
 
 LARGEST_FRACTION = 2  # a box may overhang its image, but a larger value counts pixels
@@ -39,6 +39,8 @@ def read_yolo(tree: Tree, config: Config, problems: Problems) -> Listing | None:
             boxes = _read_boxes(file, names_in(file.parent), config.keypoints) if file else []
             splits[split].append(Entry(image, boxes, fractional=True))
         category_ids[split] = {name: number for folder in folders for number, name in enumerate(names_in(folder))}
+    for name, repeats in Counter(config.names or names_in(tree.root)).items():
+        problems.note(SHARED_NAME, name, repeats - 1)
     if not splits:
         return None
     if not config.names and not names_files:
@@ -54,7 +56,8 @@ def _label_files(tree: Tree, problems: Problems) -> dict[Path, Path]:
     images = pair_with_images(tree, texts)
     folders = {file.parent for file in images}
     for file in texts:
-        if file not in images and file.parent in folders and not split_named(file.stem) and "README" not in file.name:
+        among_labels = file.parent in folders or "labels" in tree.folders(file)
+        if among_labels and file not in images and not is_split_list(file) and "readme" not in file.name.lower():
             problems.note(MISSING_IMAGE, f"that of {file}")
     label_files: dict[Path, Path] = {}
     for file, image in images.items():
@@ -73,8 +76,9 @@ def _images_by_split(
     tree: Tree, config: Config, label_files: dict[Path, Path], problems: Problems
 ) -> dict[str, list[Path]]:
     """What data.yaml or lists such as train.txt declare, and by folder name the splits that they leave out."""
+    lists = {file for file in tree.ending(".txt") if is_split_list(file) and file.parent == tree.root}
     sources = config.sources or {
-        split: [file] for file in tree.ending(".txt") if file.parent == tree.root and (split := split_named(file.stem))
+        split: [file] for file in sorted(lists - set(label_files.values())) if (split := split_named(file.stem))
     }
     declared = {
         split: [image for source in paths for image in _images_in(source, tree, split, problems)]

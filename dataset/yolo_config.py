@@ -11,6 +11,8 @@ from ..settings.errors import UserError
 from .layout import SPLIT_WORDS, Tree
 from .listing import Problems, read_lines, reading
 
+YAML_SUFFIXES = (".yaml", ".yml")
+
 
 @dataclass(frozen=True)
 class Config:
@@ -22,11 +24,15 @@ class Config:
 
 def find_config(tree: Tree) -> Path | None:
     """The YAML file that names the classes: the one nearest the top, and data.yaml before others."""
-    files = [file for file in tree.ending(".yaml", ".yml") if file.stem == "data" or "names" in _parse(file)]
-    files.sort(key=_rank)
+    files = sorted(filter(_describes_dataset, tree.ending(*YAML_SUFFIXES)), key=_rank)
     if len(files) > 1 and _rank(files[0]) == _rank(files[1]):
         raise UserError(f"Both {files[0]} and {files[1]} describe a dataset. Pass one of them as --data.")
     return files[0] if files else None
+
+
+def _describes_dataset(file: Path) -> bool:
+    with reading(file):  # the search spares other tools' YAML from being parsed
+        return file.stem == "data" or (b"names" in file.read_bytes() and "names" in _parse(file))
 
 
 def _rank(file: Path) -> tuple[int, bool]:
