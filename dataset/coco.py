@@ -8,7 +8,7 @@ from typing import Any
 
 from ..settings.errors import UserError
 from .layout import SPLIT_WORDS, ImageFinder, Tree, words
-from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, is_set, reading
+from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, class_name, is_set, reading
 
 Record = dict[str, Any]
 
@@ -118,13 +118,13 @@ def _class_names(file: Path, document: Record) -> dict[int, str]:
         with reading(f"{file}, categories[{index}]"):
             if not re.fullmatch(r"-?\d+", _key(category["id"])):
                 raise ValueError(f"the id {category['id']!r} is not a whole number.")
-            if not isinstance(category["name"], str | int):
-                raise ValueError(f"{category['name']!r} is not a name.")
-            number, name = int(category["id"]), str(category["name"]).strip()
+            number, name = int(category["id"]), class_name(category["name"])
             if names.get(number, name) != name:
                 raise ValueError(f"the id {number} is given to both {names[number]!r} and {name!r}.")
         # Roboflow adds the project itself as category 0, the parent of all others.
-        if not (number == 0 and category.get("supercategory") == "none" and name in parents and "0" not in used):
+        if not (
+            number == 0 and category.get("supercategory") == "none" and category["name"] in parents and "0" not in used
+        ):
             names[number] = name
     return dict(sorted(names.items()))
 

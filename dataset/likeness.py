@@ -22,7 +22,7 @@ def look_alikes(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sam
     """The samples that look like one of the others."""
     vectors, references = _unit_vectors(samples), _unit_vectors(others).T
     return [
-        samples[start + row]
+        samples[start + int(row)]
         for start in range(0, len(samples), ROWS_AT_ONCE)
         for row in np.flatnonzero((vectors[start : start + ROWS_AT_ONCE] @ references).max(axis=1) > LOOK_ALIKE)
     ]

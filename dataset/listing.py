@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 from xml.etree.ElementTree import ParseError
 
 from yaml import YAMLError
@@ -79,6 +80,13 @@ def reading(place: object) -> Iterator[None]:
 def read_lines(path: Path) -> list[str]:
     with reading(path):
         return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+
+
+def class_name(written: object) -> str:
+    """Splits are matched by name, so spellings that look the same are made the same."""
+    if not isinstance(written, str | int) or not str(written).strip():
+        raise ValueError("a class name is missing, empty or not text.")
+    return " ".join(normalize("NFC", str(written)).split())
 
 
 def is_set(flag: object) -> bool:

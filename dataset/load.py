@@ -131,8 +131,7 @@ def _note_doubts(splits: Splits, classes: tuple[str, ...], problems: Problems) -
     for split in [split for split in ("val", "test") if split in splits]:
         for sample in look_alikes(splits[split], splits["train"]):
             problems.note(f"Images in {split} that look like a training image, kept", sample.path)
+        problems.note("Splits without a box", split, all(sample.ignored.all() for sample in splits[split]))
     trained = {label for sample in splits["train"] for label in sample.labels[~sample.ignored].tolist()}
     for label, name in enumerate(classes):
         problems.note("Classes without a training box", name, label not in trained)
-    if all(sample.ignored.all() for sample in splits["val"]):
-        problems.note("Splits without a box, on which AP is 0", "val")

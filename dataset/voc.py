@@ -8,7 +8,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from ..settings.errors import UserError
 from .layout import SPLITS, ImageFinder, Tree, folded, is_split_list, pair_with_images, split_named, tails
-from .listing import MISSING_IMAGE, Box, Entry, Listing, Problems, is_set, read_lines, reading
+from .listing import MISSING_IMAGE, Box, Entry, Listing, Problems, class_name, is_set, read_lines, reading
 
 OTHER_TASKS = ("Action", "Layout", "Segmentation")  # folders beside ImageSets/Main
 
@@ -59,8 +59,7 @@ def _text(element: Element, path: str) -> str:
 
 
 def _box(element: Element) -> Box:
-    if not (name := _text(element, "name")):
-        raise ValueError("<name> is missing or empty.")
+    name = class_name(_text(element, "name"))
     # A missing side becomes NaN, so that the box is dropped and counted with the other broken ones.
     left, top, right, bottom = (
         float(_text(element, f"bndbox/{side}") or "nan") for side in ("xmin", "ymin", "xmax", "ymax")

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from ..settings.errors import UserError
 from .layout import ImageFinder, Tree, is_split_list, pair_with_images, scan, split_named
 from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, read_lines, reading
@@ -25,7 +27,8 @@ def read_yolo(tree: Tree, config: Config, problems: Problems) -> Listing | None:
             return config.names
         return read_names(max(names_files, key=lambda file: len(os.path.commonpath([file, folder]))))
 
-    splits, category_ids = {}, {}
+    splits: dict[str, list[Entry]] = {}
+    category_ids = {}
     for split, images in _images_by_split(tree, config, label_files, problems).items():
         files = {image: label_files.get(image) or _label_file_outside(image) for image in images}
         folders = sorted({file.parent for file in files.values() if file})
@@ -136,5 +139,5 @@ def _box(fields: list[str], names: tuple[str, ...]) -> Box:
     if len(values) == 4:
         x, y, width, height = values
         return Box(name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-    xs, ys = values[::2], values[1::2]
-    return Box(name, (min(xs), min(ys), max(xs), max(ys)))
+    points = np.reshape(values, (-1, 2))
+    return Box(name, (*points.min(axis=0), *points.max(axis=0)))

@@ -9,7 +9,7 @@ import yaml
 
 from ..settings.errors import UserError
 from .layout import SPLIT_WORDS, Tree
-from .listing import Problems, read_lines, reading
+from .listing import Problems, class_name, read_lines, reading
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -68,7 +68,7 @@ def _parse(file: Path) -> dict[str, Any]:
 
 
 def _texts(value: object, key: str) -> list[str]:
-    texts = value if isinstance(value, list) else [value]
+    texts: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(text, str) for text in texts):
         raise ValueError(f"{key} must hold plain text.")
     return [text.strip() for text in texts]
@@ -84,7 +84,7 @@ def _names(value: object, file: Path) -> tuple[str, ...]:
         if set(value) != set(numbers):
             raise ValueError(f"names must be numbered from 0 to {len(value) - 1}, not {', '.join(value)}.")
         value = [value[number] for number in numbers]
-    return tuple(_texts(value, "names"))
+    return tuple(map(class_name, _texts(value, "names")))
 
 
 def _readings(name: str, base: Path, shortest: int) -> list[Path]:
@@ -111,4 +111,4 @@ def read_names(file: Path) -> tuple[str, ...]:
         raise UserError(
             f"{file}, line {line}: blank, which leaves the classes' numbers in doubt. Write one name a line."
         )
-    return tuple(names)
+    return tuple(map(class_name, names))

@@ -385,6 +385,11 @@ def test_class_names_stay_text(tmp_path):
     assert load_dataset(small_yolo(tmp_path, config=config)).classes == names
 
 
+def test_names_that_look_the_same_are_one_class(tmp_path):
+    files = {"val/v.xml": voc([("cafe\u0301\xa0cat ", *CAT[1:])])}
+    assert load_dataset(write(small_voc(tmp_path, voc([("café cat", *CAT[1:])])), files)).classes == ("café cat",)
+
+
 def test_yolo_without_names_numbers_its_classes(tmp_path):
     (small_yolo(tmp_path) / "data.yaml").unlink()
     dataset = load_dataset(tmp_path)
@@ -463,7 +468,7 @@ REFUSALS = {
     r"a\.xml: XML entities are refused": (small_voc, ENTITIES),
     r"a\.xml: .*line 1": (small_voc, "<annotation><object>"),
     r"a\.xml, object 2: .*'ten'": (small_voc, voc([CAT, ("dog", "ten", 1, 20, 20)])),
-    r"a\.xml, object 1: <name>": (small_voc, voc([("", 1, 1, 20, 20)])),
+    r"a\.xml, object 1: a class name is missing": (small_voc, voc([("", 1, 1, 20, 20)])),
 }
 
 
@@ -482,6 +487,7 @@ def test_bad_annotations_are_refused_with_place_and_cause(tmp_path, message):
         ("names: {1: cat, 2: dog}", "numbered from 0"),
         ("nc: 3\nnames: [cat, dog]", "nc is 3"),
         ("names: [cat, dog", "line 1"),
+        ("names: [cat, '']", "class name is missing"),
     ],
 )
 def test_bad_data_yaml_is_refused(tmp_path, config, message):
