@@ -19,7 +19,10 @@ def pick_device(name: str) -> torch.device:
         present += [available.type, *(f"{available.type}:{i}" for i in range(torch.accelerator.device_count()))]
     if name not in present:
         raise UserError(f"There is no device {name!r} here. Pass --device with one of: {', '.join(present)}.")
-    return torch.device(name)
+    device = torch.device(name)
+    if device.index is not None:  # streams and kernels go to the current device
+        torch.accelerator.set_device_index(device.index)
+    return device
 
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:

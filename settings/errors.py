@@ -13,4 +13,5 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:
     names = list(valid)
     nearest = get_close_matches(str(name), names, n=1, cutoff=0.4)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+    listing = f" Choose from: {', '.join(names)}." if len(names) <= 20 else ""
+    return UserError(f"Unknown {kind} {name!r}.{hint}{listing}")

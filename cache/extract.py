@@ -1,0 +1,62 @@
+"""Runs the frozen backbone over the training images, once."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..dataset import Sample
+from ..dataset.transforms import fixed_view
+from ..detector.model_file import read_header
+from ..detector.targets import Targets, assign, stack_targets
+from ..detector.weights import load_backbone
+from ..kernels import autocast, pick_device, pick_dtype
+from ..settings.errors import UserError
+from ..settings.schema import Settings
+from .store import Batch
+
+PIXELS_A_BATCH = {"cpu": 2 * 256**2, "cuda": 64 * 384**2}  # on a CPU, small enough to stay in its cache
+
+
+def refuse_leaked_backbone(weights: Path, val: Sequence[Sample]) -> None:
+    """A backbone that was fitted to the proxy's validation images would flatter every reward."""
+    header = read_header(weights)
+    seen = set(header["training"]["seen"]) if header and "training" in header else set()
+    if leaked := sum(sample.digest in seen for sample in val):
+        raise UserError(
+            f"{weights} was trained on {leaked} of the {len(val)} images that score the trials. "
+            "Train it with train.hold_out_proxy=true and the same preset."
+        )
+
+
+def _prepare(sample: Sample, size: int) -> tuple[np.ndarray, Targets]:
+    view = fixed_view(sample, size)
+    return view.pixels, assign(view.boxes, view.labels, view.ignored, size)
+
+
+def _views(samples: Sequence[Sample], size: int, batch: int) -> Iterator[tuple[Tensor, Targets]]:
+    """Threads decode each batch while the backbone works on the one before."""
+    with ThreadPoolExecutor() as threads:
+        chunks = (samples[start : start + batch] for start in range(0, len(samples), batch))
+        started = (threads.map(_prepare, chunk, [size] * batch) for chunk in chunks)
+        current = next(started, None)
+        while current:
+            following = next(started, None)
+            pixels, targets = zip(*current)
+            yield torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2), stack_targets(list(targets))
+            current = following
+
+
+@torch.no_grad()
+def backbone_batches(samples: Sequence[Sample], settings: Settings) -> Iterator[Batch]:
+    device, size = pick_device(settings.device), settings.cache.size
+    backbone = load_backbone(settings.backbone).eval()
+    backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    batch = max(1, PIXELS_A_BATCH.get(device.type, PIXELS_A_BATCH["cpu"]) // size**2)
+    for images, targets in _views(samples, size, batch):
+        with autocast(device, pick_dtype(settings.precision, device)):
+            maps = backbone(images.to(device))
+        yield maps, targets

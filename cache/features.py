@@ -1,0 +1,54 @@
+"""Keeps a run's backbone features in step with its data and settings."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from ..dataset import Dataset, Sample, fingerprint, hold_out
+from ..settings.console import say
+from ..settings.errors import UserError
+from ..settings.schema import Settings
+from .store import Header, read_header, write_cache
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def backbone_identity(settings: Settings) -> list[str]:
+    backbone = settings.backbone
+    if backbone.weights is None:
+        return [backbone.name, backbone.style]
+    with Path(backbone.weights).open("rb") as file:
+        return [backbone.name, backbone.style, hashlib.file_digest(file, "sha256").hexdigest()]
+
+
+def proxy_split(dataset: Dataset, settings: Settings) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:
+    """The images that trials train on, and those that score them. Both come from the training split."""
+    samples = dataset.splits["train"]
+    if len(samples) < 3:
+        raise UserError(f"A search needs at least 3 training images; the data has {len(samples)}.")
+    return hold_out(samples, min(settings.cache.val_images, len(samples) // 3), settings.data.split_seed)
+
+
+def expected_header(dataset: Dataset, settings: Settings) -> Header:
+    train, val = proxy_split(dataset, settings)
+    if all(sample.ignored.all() for sample in val):
+        raise UserError(f"None of the {len(val)} images that would score trials has a box. Raise cache.val_images.")
+    size = settings.cache.size
+    identity = digest(fingerprint(train), fingerprint(val), dataset.classes, backbone_identity(settings), size)
+    return Header(identity, list(dataset.classes), size, len(train), len(val))
+
+
+def ensure_features(path: Path, header: Header, dataset: Dataset, settings: Settings) -> None:
+    """Write the cache that `header` describes, unless it is there already."""
+    if read_header(path) == header:
+        return
+    from .extract import backbone_batches, refuse_leaked_backbone  # timm takes seconds to import
+
+    train, val = proxy_split(dataset, settings)
+    if settings.backbone.weights:
+        refuse_leaked_backbone(Path(settings.backbone.weights), val)
+    if path.exists():
+        say("The cache does not match the images, labels, backbone or size; it is written again.")
+    write_cache(path, header, backbone_batches(train + val, settings))

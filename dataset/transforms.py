@@ -1,0 +1,66 @@
+"""Views of an image: scaled, cut to a window, with the boxes following."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from .images import read_image
+from .records import Sample
+
+GREY = (124, 116, 104)  # ImageNet's mean colour, which a backbone sees as zero
+MAX_ASPECT = 3  # the longer side of a scaled image is at most this many times the size
+MIN_VISIBLE = 0.3  # an object with less of its area in the window is ignored
+
+
+class View(NamedTuple):
+    pixels: np.ndarray  # (height, width, 3) uint8 RGB
+    boxes: np.ndarray
+    labels: np.ndarray
+    ignored: np.ndarray
+
+
+def scale_for(height: int, width: int, size: float) -> float:
+    """The factor that makes the shorter side `size` long."""
+    return size / max(min(height, width), max(height, width) / MAX_ASPECT)
+
+
+def rescale(pixels: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
+    """The scaled pixels, and the exact factor for each of a box's four coordinates."""
+    old = np.array(pixels.shape[1::-1])
+    new = np.maximum(np.rint(old * factor), 1).astype(int)
+    # Linear interpolation skips pixels below half size, and would lose small objects.
+    pixels = cv2.resize(pixels, new.tolist(), interpolation=cv2.INTER_AREA if factor < 0.5 else cv2.INTER_LINEAR)
+    return pixels, np.tile(new / old, 2).astype(np.float32)
+
+
+def scaled_view(sample: Sample, size: float) -> View:
+    pixels, factors = rescale(read_image(sample.path), scale_for(sample.height, sample.width, size))
+    return View(pixels, sample.boxes * factors, sample.labels, sample.ignored)
+
+
+def cut(pixels: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
+    """A window of the image. What lies beyond its edges is grey."""
+    inner = pixels[max(top, 0) : top + height, max(left, 0) : left + width]
+    above, before = max(-top, 0), max(-left, 0)
+    below, after = height - above - inner.shape[0], width - before - inner.shape[1]
+    return cv2.copyMakeBorder(inner, above, below, before, after, cv2.BORDER_CONSTANT, value=GREY)
+
+
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+def window(view: View, left: int, top: int, width: int, height: int) -> View:
+    boxes = (view.boxes - [left, top, left, top]).clip(0, [width, height, width, height]).astype(np.float32)
+    visible = _areas(boxes) / np.maximum(_areas(view.boxes), 1e-9)
+    kept, ignored = visible > 0, view.ignored | (visible < MIN_VISIBLE)
+    return View(cut(view.pixels, left, top, width, height), boxes[kept], view.labels[kept], ignored[kept])
+
+
+def fixed_view(sample: Sample, size: int) -> View:
+    """The square view that is cached: of the windows along the longer side, the one that shows the most objects."""
+    view = scaled_view(sample, size)
+    slack = np.array(view.pixels.shape[1::-1]) - size
+    corners = [np.rint(slack * fraction).astype(int).tolist() for fraction in (0.5, 0.25, 0.75, 0, 1)]
+    return max((window(view, left, top, size, size) for left, top in corners), key=lambda v: (~v.ignored).sum())

@@ -1,0 +1,96 @@
+"""A timm model behind one adapter: RGB pixels from 0 to 255 in, C3-C5 out."""
+
+from typing import Any, Self
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from ..settings.errors import UserError, unknown
+
+TAP_STRIDES = (8, 16, 32)
+CAFFE_MEAN_BGR = (103.53, 116.28, 123.675)
+
+
+def _create(name: str, pretrained: bool) -> Any:
+    if not timm.is_model(name) or ":" in name:
+        raise unknown("backbone", name, timm.list_pretrained())
+    try:
+        return timm.create_model(name, features_only=True, pretrained=pretrained)
+    except Exception as error:  # timm, the hub and its HTTP client each raise their own kinds
+        if not pretrained:
+            raise UserError(f"The backbone {name} cannot be built: {error}") from None
+        _create(name, pretrained=False)
+        raise UserError(
+            f"The weights of {name} could not be loaded: {error}\n"
+            "Download them on another machine and pass backbone.weights=FILE."
+        ) from None
+
+
+class Backbone(nn.Module):
+    """Its colour order and normalisation are part of it, so that no caller can get them wrong.
+
+    The `caffe` style is a ResNet that reads BGR, subtracts the mean only, and strides in its first 1x1 convolutions.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, style: str = "timm", pretrained: bool = False) -> None:
+        super().__init__()
+        self.name, self.style, self.frozen_norm = name, style, True
+        self.body = _create(name, pretrained)
+        self._strides = self.body.feature_info.reduction()
+        if not set(TAP_STRIDES) <= set(self._strides):
+            raise UserError(f"The backbone {name} has strides {self._strides}; a detector needs 8, 16 and 32.")
+        last_at = {stride: index for index, stride in enumerate(self._strides)}
+        self._taps = [last_at[stride] for stride in TAP_STRIDES]
+        self.channels: list[int] = [self.body.feature_info.channels()[tap] for tap in self._taps]
+        mean, std = (255 * torch.tensor(self.body.pretrained_cfg[key]) for key in ("mean", "std"))
+        if style == "caffe":
+            mean, std = torch.tensor(CAFFE_MEAN_BGR), torch.ones(3)
+            self._stride_in_first_convolutions()
+        self.register_buffer("mean", mean.view(3, 1, 1))
+        self.register_buffer("std", std.view(3, 1, 1))
+        self.train()
+
+    def _stride_in_first_convolutions(self) -> None:
+        blocks = [block for block in self.body.modules() if isinstance(block, timm.models.resnet.Bottleneck)]
+        if not blocks:
+            raise UserError(f"backbone.style=caffe is for ResNet-50 and deeper ResNets, not {self.name}.")
+        for block in blocks:
+            block.conv1.stride, block.conv2.stride = block.conv2.stride, block.conv1.stride
+
+    def _stages(self, images: Tensor) -> list[Tensor]:
+        pixels = images.flip(1) if self.style == "caffe" else images
+        return self.body((pixels - self.mean) / self.std)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        stages = self._stages(images)
+        taps = [stages[tap] for tap in self._taps]
+        return [x.permute(0, 3, 1, 2) for x in taps] if getattr(self.body, "output_fmt", "") == "NHWC" else taps
+
+    def freeze(self, stride: int, norm: bool) -> None:
+        """Stop training the stages up to `stride`, and with `norm`, every batch norm."""
+        self.frozen_norm = norm
+        self.eval()
+        # Following the gradient finds a stage's parameters, however the model names them.
+        stages = self._stages(self.mean.expand(1, 3, 64, 64))
+        if frozen := [x.sum() for x, reduction in zip(stages, self._strides) if reduction <= stride]:
+            frozen[-1].backward()
+        for parameter in self.parameters():
+            parameter.requires_grad_(parameter.grad is None)
+            parameter.grad = None
+        for module in self._norms() if norm else []:
+            module.requires_grad_(False)
+        self.train()
+
+    def _norms(self) -> list[nn.modules.batchnorm._BatchNorm]:
+        return [module for module in self.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in self._norms():
+            if self.frozen_norm or not norm.weight.requires_grad:
+                norm.eval()
+        return self

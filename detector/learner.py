@@ -1,0 +1,100 @@
+"""The training step that trials and full training share."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+from ..kernels import autocast
+from .graphs import Graphed
+from .loss import loss_sums, mean_terms
+from .targets import Targets
+
+
+def _changing(model: nn.Module) -> list[Tensor]:
+    """The tensors that training changes: weights, and the statistics of batch norms that are not frozen."""
+    norms = [m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training]
+    statistics = [norm.get_buffer(name) for norm in norms for name in ("running_mean", "running_var")]
+    for norm in norms:
+        # Each holds one batch's statistics, so that averaging gives them the same window as the weights.
+        norm.momentum = 1.0
+    return [p.detach() for p in model.parameters() if p.requires_grad] + statistics
+
+
+class Learner:
+    """AdamW on a model, and `average`, a copy that holds a running average of its weights.
+
+    `groups` are the optimizer's parameter groups, each with its `lr` and `weight_decay`.
+    Under torchrun, gradients are those of the loss over all processes' images.
+    """
+
+    def __init__(
+        self, model: nn.Module, groups: list[dict[str, Any]], averaging: float, dtype: torch.dtype, clip: float = 0
+    ) -> None:
+        self.model, self.averaging, self.dtype, self.clip = model.train(), averaging, dtype, clip
+        self.device = next(model.parameters()).device
+        self.average = copy.deepcopy(model)
+        self._weights, self._averages = _changing(model), _changing(self.average)
+        self.average.eval()
+        self.steps = 0
+        self.processes = distributed.get_world_size() if distributed.is_initialized() else 1
+        self._forward = nn.parallel.DistributedDataParallel(model) if self.processes > 1 else model
+        self._graphed = Graphed() if self.device.type == "cuda" and self.processes == 1 else None
+        self._rates = [group["lr"] for group in groups]
+        if self._graphed:  # a graph reads its rates from the device
+            groups = [group | {"lr": torch.tensor(group["lr"], device=self.device)} for group in groups]
+        fused = self.device.type in ("cpu", "cuda")
+        self.optimizer = torch.optim.AdamW(groups, fused=fused, capturable=bool(self._graphed))
+
+    def step(self, inputs: Tensor | Sequence[Tensor], targets: Targets, rate_factor: float = 1) -> Tensor:
+        """Learn from one batch and return its three loss terms. It never waits for the device."""
+        for group, rate in zip(self.optimizer.param_groups, self._rates):
+            group["lr"] = group["lr"].fill_(rate * rate_factor) if self._graphed else rate * rate_factor
+
+        def update(labels: Tensor, distances: Tensor, *maps: Tensor) -> Tensor:
+            return self._update(maps[0] if isinstance(inputs, Tensor) else list(maps), Targets(labels, distances))
+
+        tensors = [*targets, *([inputs] if isinstance(inputs, Tensor) else inputs)]
+        self.optimizer.zero_grad()
+        terms = self._graphed(update, *tensors) if self._graphed else update(*tensors)
+        # The window starts short, so that the average forgets the untrained weights.
+        torch._foreach_lerp_(self._averages, self._weights, max(1 - self.averaging, 4 / (self.steps + 4)))
+        self.steps += 1
+        return terms
+
+    def _update(self, inputs: Tensor | list[Tensor], targets: Targets) -> Tensor:
+        with autocast(self.device, self.dtype):
+            predictions = self._forward(inputs)
+        sums, counts = loss_sums(predictions, targets)
+        if self.processes > 1:
+            distributed.all_reduce(counts)
+        terms = mean_terms(sums, counts) * self.processes  # DDP divides by the processes again
+        terms.sum().backward()
+        if self.clip:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
+        self.optimizer.step()
+        return terms.detach()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """All that resuming needs, as tensors alone."""
+        state = {f"model.{name}": value for name, value in self.model.state_dict().items()}
+        state |= {f"average.{index}": value for index, value in enumerate(self._averages)}
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            state |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
+        return state | {"steps": torch.tensor(self.steps)}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.steps = int(state["steps"])
+        self.model.load_state_dict({name: state[f"model.{name}"] for name in self.model.state_dict()})
+        for index, average in enumerate(self._averages):
+            average.copy_(state[f"average.{index}"])
+        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        for index, parameter in enumerate(parameters if self.steps else []):
+            # The fused optimizer needs moments laid out in memory like their parameter.
+            moments = {
+                name: torch.empty_like(parameter).copy_(state[f"optimizer.{index}.{name}"])
+                for name in ("exp_avg", "exp_avg_sq")
+            }
+            self.optimizer.state[parameter] = moments | {"step": state[f"optimizer.{index}.step"].to(self.device)}

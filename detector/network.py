@@ -1,0 +1,49 @@
+"""The whole detector: backbone, pyramid and head."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from ..settings.schema import Settings
+from ..space import Genotype
+from ..space.head import Head, Predictions
+from ..space.pyramid import Pyramid
+from .backbone import Backbone
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that it takes, beside a backbone, to build a detector and to use it."""
+
+    genotype: Genotype
+    classes: tuple[str, ...]
+    size: int  # images are scaled so that their shorter side is this long
+    fpn_width: int
+    head_width: int
+    groups: int
+    centerness: str
+
+    @classmethod
+    def of(cls, genotype: Genotype, classes: Sequence[str], settings: Settings) -> Self:
+        """What the settings leave open is as in the paper."""
+        train, head = settings.train, settings.head
+        widths = train.fpn_width or 256, train.head_width or train.fpn_width or 256
+        return cls(genotype, tuple(classes), train.size or 800, *widths, head.groups, head.centerness)
+
+
+class Detector(nn.Module):
+    """(batch, 3, height, width) RGB from 0 to 255 in, raw predictions out."""
+
+    def __init__(self, backbone: Backbone, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.blueprint = b = blueprint
+        self.backbone = backbone
+        self.pyramid = Pyramid(b.genotype.fpn, backbone.channels, b.fpn_width, b.head_width)
+        self.head = Head(b.genotype.head, b.head_width, len(b.classes), b.groups, b.centerness)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> Predictions:
+        return self.head(self.pyramid(self.backbone(images)))

@@ -1,0 +1,75 @@
+"""FCOS target assignment: which box, if any, each location of the pyramid must predict."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..space.pyramid import STRIDES, level_sizes
+
+BACKGROUND, IGNORED = 0, -1
+LEVEL_LIMITS = np.array([0, 64, 128, 256, 512, np.inf]) / 800  # of the input size
+CENTRE_RADIUS = 1.5  # strides
+MIN_DISTANCE = 0.1  # strides; a box is grown by this much around a location that it does not cover
+
+
+class Targets(NamedTuple):
+    labels: Tensor  # (..., locations) int16: IGNORED, BACKGROUND, or the class + 1
+    distances: Tensor  # (..., locations, 4) float32: to the left, top, right and bottom sides, in strides
+
+
+@lru_cache(maxsize=64)
+def locations(height: int, width: int) -> np.ndarray:
+    """(locations, 3) float32: the x, y and stride of each, in the order of the head's predictions."""
+    levels = []
+    for stride, size in zip(STRIDES, level_sizes(height, width)):
+        rows, columns = (np.indices(size).reshape(2, -1) + 0.5) * stride
+        levels.append(np.stack([columns, rows, np.full_like(rows, stride)], 1))
+    return np.concatenate(levels).astype(np.float32)
+
+
+def assign(boxes: np.ndarray, labels: np.ndarray, ignored: np.ndarray, size: int) -> Targets:
+    """Targets for one `size` x `size` view."""
+    x, y, stride = locations(size, size).T
+    sides = np.stack(
+        [x - boxes[:, [0]], y - boxes[:, [1]], boxes[:, [2]] - x, boxes[:, [3]] - y]
+    )  # (4, boxes, locations)
+    inside = sides.min(0) > 0
+    location_labels = np.where(inside[ignored].any(0), IGNORED, BACKGROUND).astype(np.int16)
+    distances = np.ones((len(x), 4), np.float32)
+    if not ignored.all():
+        sides, inside, labels = sides[:, ~ignored], inside[~ignored], labels[~ignored]
+        owner = _owners(sides, inside, stride, size)
+        (positive,) = np.nonzero(owner >= 0)
+        owned = sides[:, owner[positive], positive].T / stride[positive, None]
+        covered = inside[owner[positive], positive, None]
+        distances[positive] = np.where(covered, owned, owned.clip(min=MIN_DISTANCE))
+        location_labels[positive] = labels[owner[positive]] + 1
+    return Targets(torch.from_numpy(location_labels), torch.from_numpy(distances))
+
+
+def _owners(sides: np.ndarray, inside: np.ndarray, stride: np.ndarray, size: int) -> np.ndarray:
+    """The index of each location's box, or -1."""
+    left, top, right, bottom = sides
+    level = np.searchsorted(STRIDES, stride)
+    reach = sides.max(0)
+    on_level = (reach > LEVEL_LIMITS[level] * size) & (reach <= LEVEL_LIMITS[level + 1] * size)
+    off_x, off_y = abs(left - right) / 2, abs(top - bottom) / 2
+    claims = inside & on_level & (np.maximum(off_x, off_y) < CENTRE_RADIUS * stride)
+    areas = (left + right)[:, 0] * (top + bottom)[:, 0]
+    owner = np.where(claims.any(0), np.where(claims, areas[:, None], np.inf).argmin(0), -1)
+
+    # A tiny, thin or hidden box may have won nothing. It takes the nearest location that no box depends on,
+    # if possible one inside it, and then one on its own level.
+    for box in np.setdiff1d(np.arange(len(areas)), owner):
+        spare = (owner < 0) | (np.bincount(owner + 1)[owner + 1] > 1)
+        cost = np.hypot(off_x[box], off_y[box]) + size * (2 * ~on_level[box] + 4 * ~inside[box])
+        if spare.any():
+            owner[np.where(spare, cost, np.inf).argmin()] = box
+    return owner
+
+
+def stack_targets(targets: list[Targets]) -> Targets:
+    return Targets(*map(torch.stack, zip(*targets)))

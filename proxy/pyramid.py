@@ -1,0 +1,40 @@
+"""Trains a pyramid and caches its P3-P7, for the head stage to train on."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from ..cache.features import digest
+from ..cache.store import Batch, Features, Header, write_cache
+from ..kernels import autocast
+from ..settings.schema import Settings
+from ..space import FCOS, Genotype
+from .jobs import Job
+from .trial import build_learner, fit
+
+
+def pyramid_header(features: Header, genotype: Genotype, settings: Settings) -> Header:
+    fpn = genotype.to_json()["fpn"]
+    identity = digest(features.fingerprint, fpn, asdict(settings.proxy), asdict(settings.head), settings.seed)
+    return replace(features, fingerprint=identity, fpn=fpn)
+
+
+@torch.no_grad()
+def _levels(pyramid: nn.Module, features: Features, batch: int) -> Iterator[Batch]:
+    for taps, targets in features.batches(range(features.header.images), batch):
+        with autocast(features.device, features.dtype):
+            levels = pyramid(taps)
+        yield levels, targets
+
+
+def cache_pyramid(path: Path, genotype: Genotype, features: Features, settings: Settings) -> None:
+    """It trains under the FCOS head, with its projection to the head stage's width."""
+    proxy = settings.proxy
+    learner = build_learner(Job("fpn", replace(genotype, head=FCOS.head)), features, settings, proxy.head_width)
+    for _ in fit(learner, features, settings, max(1, round(proxy.steps * proxy.pyramid_length))):
+        pass
+    levels = _levels(learner.average.get_submodule("0"), features, proxy.batch)
+    write_cache(path, pyramid_header(features.header, genotype, settings), levels)

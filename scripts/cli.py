@@ -1,0 +1,57 @@
+"""The nasfcos command. Each subcommand is a module with `configure`, `execute` and `show`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+
+from nasfcos.scripts.options import given_settings
+from nasfcos.settings.errors import UserError
+
+COMMANDS = {
+    "check": "check",
+    "cache": "cache_features",
+    "search": "run_search",
+    "genotype": "export_genotype",
+    "score": "score",
+    "describe": "describe",
+}
+USER_ERROR, INTERRUPTED = 2, 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("nasfcos", description="Architecture search for object detectors.")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name, module_name in COMMANDS.items():
+        module = import_module(f"nasfcos.scripts.{module_name}")
+        command = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            epilog="Any setting can follow as key=value, for example proxy.steps=100.",
+            allow_abbrev=False,
+        )
+        module.configure(command)
+        command.add_argument("--json", action="store_true", help="print only JSON on standard output")
+        command.set_defaults(command=module)
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    args, overrides = build_parser().parse_known_args(words)
+    try:
+        with redirect_stdout(sys.stderr):  # whatever a library prints is not a result
+            result = args.command.execute(args, given_settings(args, overrides))
+    except (UserError, OSError) as error:
+        print(f"nasfcos: {error}", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        print("nasfcos: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        return INTERRUPTED
+    if args.json:
+        print(json.dumps(result, indent=2))
+    else:
+        args.command.show(result)
+    return 0

@@ -1,0 +1,47 @@
+"""Show a genotype's structure, parameters and FLOPs."""
+
+from argparse import ArgumentParser, Namespace
+
+from nasfcos.scripts import options
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("genotype", help="a file, fcos or nas-fcos")
+    parser.add_argument("--classes", type=options.positive, default=80, help="default: %(default)s")
+    parser.add_argument("--width", type=options.positive, default=256, help="default: %(default)s")
+    parser.add_argument("--head-width", type=options.positive, help="default: the same as --width")
+    parser.add_argument("--size", type=options.positive, default=800, help="the side of the image that FLOPs are for")
+    parser.add_argument("--backbone", help="a timm model's name")
+
+
+def execute(args: Namespace, given: options.Json) -> options.Json:
+    from nasfcos.settings.layers import build_settings
+    from nasfcos.space import read_genotype
+
+    genotype, carried = read_genotype(args.genotype)
+    widths = {"train.fpn_width": args.width, "train.head_width": args.head_width or args.width}
+    settings = build_settings(carried, widths, given)
+    from nasfcos.workflow.describing import describe
+
+    return describe(genotype, settings, args.classes, args.size)
+
+
+def show(result: options.Json) -> None:
+    from nasfcos.settings.console import show_table
+
+    fpn, head = result["genotype"]["fpn"], result["genotype"]["head"]
+    if fpn == "fcos":
+        print("Pyramid: the plain FPN")
+    else:
+        print("Pyramid: b7, b6 and b5 become P3, P4 and P5; blocks that nothing reads are added to all three")
+        for number, block in enumerate(fpn, 1):
+            branches = ", ".join(f"{op}({name})" for op, name in zip(block["ops"], block["inputs"]))
+            print(f"  b{number} = {block['merge']}({branches})")
+    print(f"Head: {', '.join(head['ops'])}; the first {head['share_from']} have their own weights on each level")
+    costs = {part: (result["params"][part], result["flops"][part]) for part in result["params"]}
+    costs["total"] = tuple(map(sum, zip(*costs.values())))
+    show_table(
+        "{backbone}, widths {fpn_width} and {head_width}, {classes} classes, {size} px".format_map(result),
+        ["part", "parameters", "GFLOPs"],
+        [(part, f"{params:,}", f"{flops / 1e9:.1f}") for part, (params, flops) in costs.items()],
+    )

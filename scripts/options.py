@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from nasfcos.settings.clock import parse_duration
+from nasfcos.settings.errors import UserError
+from nasfcos.settings.run import Run
+
+Json = dict[str, Any]
+SETTING_OF = {"data": "data.path", "device": "device", "preset": "preset", "seed": "seed", "backbone": "backbone.name"}
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except UserError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def add_run(parser: ArgumentParser) -> None:
+    parser.add_argument("--run", type=Run, default="runs/default", metavar="DIR", help="default: %(default)s")
+
+
+def add_data(parser: ArgumentParser) -> None:
+    help = "COCO, VOC or YOLO data; default: the run's, else synthetic scenes"
+    parser.add_argument("--data", metavar="PATH", help=help)
+
+
+def add_compute(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda, cuda:1, mps; default: the best present")
+    parser.add_argument("--preset", help="demo, cpu, small or paper; default: chosen for the data and device")
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--backbone", help="a timm model's name, or a file of weights")
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    parser.add_argument("--workers", type=positive, metavar="N", help="trials at once; default: as many as fit")
+    parser.add_argument("--address", help="an existing Ray cluster")
+
+
+def given_settings(args: Namespace, overrides: Sequence[str]) -> Json:
+    from nasfcos.settings.layers import parse_overrides
+
+    given = {key: value for option, key in SETTING_OF.items() if (value := getattr(args, option, None)) is not None}
+    if Path(given.get("backbone.name", "")).is_file():
+        given["backbone.weights"] = given.pop("backbone.name")
+    return given | parse_overrides(overrides)

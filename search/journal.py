@@ -1,0 +1,59 @@
+"""trials.jsonl: the only record of a search. It is appended to, and replayed to resume."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..settings.errors import UserError
+from ..space import Genotype, Stage, parse_genotype
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    trial: int
+    stage: Stage
+    name: str | None  # a baseline's
+    sample: int | None  # a candidate's place in its controller's sequence
+    genotype: Genotype
+    status: str
+    steps: int
+    reward: float | None
+    losses: dict[str, float] | None
+    seconds: float
+    clock: float  # the search's seconds so far, over all its runs
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self), "genotype": self.genotype.to_json()}
+
+
+def _parse(line: bytes, where: str) -> Record:
+    try:
+        values = json.loads(line)
+        if (version := values.pop("format")) != FORMAT:
+            raise UserError(f"{where} has format {version}; this release reads {FORMAT}. Upgrade nasfcos.")
+        return Record(**values | {"genotype": parse_genotype(values["genotype"], where)})
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UserError(f"{where} is damaged. Delete that line, and its trial will be run again.") from None
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Whatever follows the last newline was torn by a kill or a full disk.
+        whole, newline, _ = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
+        self._end = len(whole + newline)
+        lines = enumerate(whole.splitlines(), 1)
+        self.records = [_parse(line, f"{path}, line {number},") for number, line in lines if line.strip()]
+
+    def append(self, record: Record) -> None:
+        with self.path.open("ab") as file:
+            file.truncate(self._end)
+            written = file.write(json.dumps(record.to_json()).encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self._end += written
+        self.records.append(record)

@@ -1,0 +1,4 @@
+# A laptop: a trial takes seconds.
+cache: {size: 256, val_images: 64}
+proxy: {steps: 60, batch: 8, lr: 1.0e-3, fpn_width: 64, head_width: 64}
+search: {trials: 60, round: 8, gpu_trials: 4}

@@ -1,0 +1,34 @@
+"""The files of a run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import UserError
+
+
+class Run:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = folder = Path(folder).absolute()
+        self.settings = folder / "settings.yaml"
+        self.features = folder / "features.h5"
+        self.pyramid = folder / "pyramid.h5"
+        self.journal = folder / "trials.jsonl"
+        self.protocol = folder / "protocol.json"
+        self.genotype = folder / "genotype.json"
+        self.model = folder / "model.safetensors"
+        self.training = folder / "training"
+        self.training_settings = self.training / "settings.yaml"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Refuse a second writer. The system drops the lock when its holder dies, however that happens."""
+        from filelock import FileLock, Timeout
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise UserError(f"Another command is writing {self.folder}. Wait for it, or pass another --run.") from None
+        with lock:
+            yield

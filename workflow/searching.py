@@ -1,0 +1,104 @@
+"""The cache, search and score commands."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..cache.features import ensure_features, expected_header
+from ..cache.store import Header, read_header
+from ..proxy.jobs import Job, Outcome
+from ..search.driver import Search, ensure_pyramid
+from ..search.pool import open_pool
+from ..search.protocol import check_protocol, record_protocol
+from ..settings.console import progress, say
+from ..settings.layers import Layer, write_settings
+from ..settings.run import Run
+from ..settings.schema import Settings
+from ..space import FCOS, STAGES, Genotype, Stage, parse_genotype
+from .opening import open_run
+from .results import search_results
+
+
+def _cached(run: Run, given: Layer, budget: float | None = None, keep: bool = True) -> tuple[Settings, Header]:
+    """Bring the feature cache up to date. With `keep`, the settings become the run's, for its trials to come."""
+    settings, dataset = open_run(run, given, budget)
+    header, proxy = expected_header(dataset, settings), settings.proxy
+    if keep or read_header(run.features) != header:
+        check_protocol(run, settings, header.fingerprint)
+    say(
+        f"Preset {settings.preset}: {settings.backbone.name} at {header.size} px; a trial is {proxy.steps} steps of "
+        f"{proxy.batch} on {header.train_images} images, scored on {header.val_images}."
+    )
+    ensure_features(run.features, header, dataset, settings)
+    if keep or not run.settings.exists():
+        write_settings(run.settings, settings)
+    return settings, header
+
+
+def cache(run: Run, given: Layer) -> dict[str, Any]:
+    with run.locked():
+        _, header = _cached(run, given)
+    return {"path": str(run.features), "bytes": run.features.stat().st_size, **asdict(header)}
+
+
+def search(
+    run: Run,
+    given: Layer,
+    trials: int | None = None,
+    budget: float | None = None,
+    stages: Sequence[Stage] = STAGES,
+    workers: int | None = None,
+    address: str | None = None,
+    start: float | None = None,
+) -> dict[str, Any]:
+    """`start` is when the budget began to run, on `time.monotonic`'s scale."""
+    start = start or time.monotonic()
+    with run.locked():
+        settings, header = _cached(run, given, budget)
+        record_protocol(run, settings, header.fingerprint)
+        driver = Search(run, settings, header, trials, budget, start)
+        with open_pool(run, settings, workers, address) as pool:
+            driver.run_stages(stages, pool)
+    return search_results(run, driver.journal.records)
+
+
+def score(
+    run: Run,
+    given: Layer,
+    stage: Stage,
+    genotypes: dict[str, Genotype],
+    workers: int | None = None,
+    address: str | None = None,
+) -> dict[str, Any]:
+    """One fresh trial for each genotype. The journal is neither read nor written."""
+    outcomes: dict[str, Outcome] = {}
+    with run.locked():
+        settings, header = _cached(run, given, keep=False)
+        with open_pool(run, settings, workers, address, len(genotypes)) as pool:
+            if stage == "head":
+                ensure_pyramid(run, header, _cached_pyramid(run.pyramid), settings, pool)
+            with progress("Scoring") as advance:
+
+                def done(name: str, outcome: Outcome) -> None:
+                    outcomes[name] = outcome
+                    advance(len(outcomes) / len(genotypes))
+
+                for name, genotype in genotypes.items():
+                    scored = replace(genotype, head=FCOS.head) if stage == "fpn" else genotype
+                    pool.submit(Job(stage, scored), partial(done, name))
+                pool.drain()
+    return {
+        "steps": settings.proxy.steps,
+        "batch": settings.proxy.batch,
+        "size": header.size,
+        "val_images": header.val_images,
+        "trials": [{"name": name, "reward": outcomes[name].reward, **asdict(outcomes[name])} for name in genotypes],
+    }
+
+
+def _cached_pyramid(path: Path) -> Genotype:
+    header = read_header(path)
+    return parse_genotype(FCOS.to_json() | {"fpn": header.fpn}, str(path)) if header else FCOS
