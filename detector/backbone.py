@@ -6,6 +6,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from .. import kernels
 from ..settings.errors import UserError, unknown
 
 TAP_STRIDES = (8, 16, 32)
@@ -25,6 +26,17 @@ def _create(name: str, pretrained: bool) -> Any:
             f"The weights of {name} could not be loaded: {error}\n"
             "Download them on another machine and pass backbone.weights=FILE."
         ) from None
+
+
+class Dispatched3x3(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        return kernels.conv3x3([x], self.weight, self.bias)[0]
+
+
+def _is_plain_3x3(module: nn.Module) -> bool:
+    if type(module) is not nn.Conv2d or module.groups != 1 or module.padding_mode != "zeros":
+        return False
+    return module.kernel_size == (3, 3) and module.stride == module.padding == module.dilation == (1, 1)
 
 
 class Backbone(nn.Module):
@@ -50,6 +62,8 @@ class Backbone(nn.Module):
         if style == "caffe":
             mean, std = torch.tensor(CAFFE_MEAN_BGR), torch.ones(3)
             self._stride_in_first_convolutions()
+        for conv in filter(_is_plain_3x3, self.body.modules()):
+            conv.__class__ = Dispatched3x3
         self.register_buffer("mean", mean.view(3, 1, 1))
         self.register_buffer("std", std.view(3, 1, 1))
         self.train()

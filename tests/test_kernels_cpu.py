@@ -110,3 +110,13 @@ def test_kernels_take_maps_that_are_not_channels_last():
     check("depthwise_conv", x, torch.randn(16, 1, 3, 3), 3)
     check("group_norm_relu", x, trained(nn.GroupNorm(4, 16)))
     check("deform_conv", x, *(t.contiguous() for t in deform_args(x.shape, torch.float32)[1:]))
+
+
+@precisions
+@shapes
+def test_pair_sum(shape, dtype):
+    check("pair_sum", feature_map(*shape, dtype=dtype), torch.randn(shape[1] // 2, 2, 1, 1), dtype=dtype)
+
+
+def test_conv1x1():
+    check("conv1x1", feature_map(8, 512, 32, 32), torch.randn(64, 512, 1, 1), torch.randn(64))

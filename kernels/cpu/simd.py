@@ -82,6 +82,17 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Lowered:
 
 
 @intrinsic
+def pick(_: Any, array: Any, offset: Any) -> Lowered:
+    """`array.flat[offset]` in every lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return _as_vector(context, builder, builder.load(builder.gep(data, [args[1]])), array.dtype)
+
+    return vector(array, types.intp), lower
+
+
+@intrinsic
 def splat(_: Any, scalar: Any) -> Lowered:
     return vector(scalar), lambda context, builder, signature, args: _as_vector(context, builder, args[0], scalar)
 
@@ -107,6 +118,20 @@ def where_positive(_: Any, test: Any, value: Any) -> Lowered:
         return builder.select(builder.fcmp_unordered(">", args[0], zero), args[1], zero)
 
     return vector(vector, vector), lower
+
+
+def _shuffle(lanes: range | list[int]) -> Any:
+    @intrinsic
+    def shuffle(_: Any, low: Any, high: Any) -> Lowered:
+        chosen = ir.Constant(WORDS, list(lanes))
+        return vector(vector, vector), lambda context, builder, signature, args: builder.shuffle_vector(*args, chosen)
+
+    return shuffle
+
+
+# Of two vectors laid end to end: every other lane, and each lane of one half of the first twice.
+evens, odds = (_shuffle(range(start, 2 * LANES, 2)) for start in (0, 1))
+low_twice, high_twice = (_shuffle([start + lane // 2 for lane in range(LANES)]) for start in (0, LANES // 2))
 
 
 def _define_arithmetic(instruction: str, *operators: Any) -> None:
