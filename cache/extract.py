@@ -53,7 +53,7 @@ def _views(samples: Sequence[Sample], size: int, batch: int) -> Iterator[tuple[T
 @torch.no_grad()
 def backbone_batches(samples: Sequence[Sample], settings: Settings) -> Iterator[Batch]:
     device, size = pick_device(settings.device), settings.cache.size
-    backbone = load_backbone(settings.backbone).eval()
+    backbone = load_backbone(settings.backbone).folded()
     backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     batch = max(1, PIXELS_A_BATCH.get(device.type, PIXELS_A_BATCH["cpu"]) // size**2)
     for images, targets in _views(samples, size, batch):

@@ -62,7 +62,7 @@ class Reinforce:
         worst = min((reward for reward in rewards if reward is not None), default=None)
         if worst is None:
             return
-        told = torch.tensor([worst if reward is None else reward for reward in rewards])
+        told = torch.tensor([worst if reward is None else reward for reward in rewards], dtype=torch.float32)
         baseline = told.mean() if self.baseline is None else self.baseline
         self.baseline = torch.lerp(told.mean(), baseline, BASELINE_MEMORY)
         # Rewards differ by hundredths on one dataset and by tenths on another; the bonus must mean the same on both.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .boxes import box_areas
 from .records import Dataset, Sample
 
 SIZE_LIMITS = (32**2, 96**2)  # COCO's areas between small, medium and large
@@ -33,8 +34,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
 def _counts(samples: Sequence[Sample], classes: tuple[str, ...]) -> dict[str, Any]:
     boxes = np.concatenate([sample.boxes[~sample.ignored] for sample in samples])
     labels = np.concatenate([sample.labels[~sample.ignored] for sample in samples])
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    small, medium, large = np.bincount(np.digitize(areas, SIZE_LIMITS), minlength=3).tolist()
+    small, medium, large = np.bincount(np.digitize(box_areas(boxes), SIZE_LIMITS), minlength=3).tolist()
     return {
         "images": len(samples),
         "boxes": len(boxes),

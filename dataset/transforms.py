@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from .boxes import box_areas
 from .images import read_image
 from .records import Sample
 
@@ -20,8 +21,9 @@ class View(NamedTuple):
     ignored: np.ndarray
 
 
-def scale_for(height: int, width: int, size: float) -> float:
+def scale_for(pixels: np.ndarray, size: float) -> float:
     """The factor that makes the shorter side `size` long."""
+    height, width = pixels.shape[:2]
     return size / max(min(height, width), max(height, width) / MAX_ASPECT)
 
 
@@ -34,9 +36,13 @@ def rescale(pixels: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
     return pixels, np.tile(new / old, 2).astype(np.float32)
 
 
-def scaled_view(sample: Sample, size: float) -> View:
-    pixels, factors = rescale(read_image(sample.path), scale_for(sample.height, sample.width, size))
-    return View(pixels, sample.boxes * factors, sample.labels, sample.ignored)
+def whole_view(sample: Sample) -> View:
+    return View(read_image(sample.path), sample.boxes, sample.labels, sample.ignored)
+
+
+def scaled(view: View, size: float) -> View:
+    pixels, factors = rescale(view.pixels, scale_for(view.pixels, size))
+    return view._replace(pixels=pixels, boxes=view.boxes * factors)
 
 
 def cut(pixels: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
@@ -47,20 +53,16 @@ def cut(pixels: np.ndarray, left: int, top: int, width: int, height: int) -> np.
     return cv2.copyMakeBorder(inner, above, below, before, after, cv2.BORDER_CONSTANT, value=GREY)
 
 
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
-
-
 def window(view: View, left: int, top: int, width: int, height: int) -> View:
     boxes = (view.boxes - [left, top, left, top]).clip(0, [width, height, width, height]).astype(np.float32)
-    visible = _areas(boxes) / np.maximum(_areas(view.boxes), 1e-9)
+    visible = box_areas(boxes) / np.maximum(box_areas(view.boxes), 1e-9)
     kept, ignored = visible > 0, view.ignored | (visible < MIN_VISIBLE)
     return View(cut(view.pixels, left, top, width, height), boxes[kept], view.labels[kept], ignored[kept])
 
 
 def fixed_view(sample: Sample, size: int) -> View:
     """The square view that is cached: of the windows along the longer side, the one that shows the most objects."""
-    view = scaled_view(sample, size)
+    view = scaled(whole_view(sample), size)
     slack = np.array(view.pixels.shape[1::-1]) - size
     corners = [np.rint(slack * fraction).astype(int).tolist() for fraction in (0.5, 0.25, 0.75, 0, 1)]
     return max((window(view, left, top, size, size) for left, top in corners), key=lambda v: (~v.ignored).sum())

@@ -1,10 +1,12 @@
 """A timm model behind one adapter: RGB pixels from 0 to 255 in, C3-C5 out."""
 
+import copy
 from typing import Any, Self
 
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from .. import kernels
 from ..settings.errors import UserError, unknown
@@ -98,6 +100,38 @@ class Backbone(nn.Module):
         for module in self._norms() if norm else []:
             module.requires_grad_(False)
         self.train()
+
+    @torch.no_grad()
+    def folded(self) -> Self:
+        """A copy for inference, with each batch norm that directly follows a convolution folded into it."""
+        backbone = copy.deepcopy(self).eval().requires_grad_(False)
+        # Running the model shows what follows what, however it is written. An in-place change raises `_version`.
+        outputs: dict[int, tuple[nn.Conv2d, Tensor]] = {}
+        pairs = []
+
+        def note(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+            if isinstance(module, nn.Conv2d):
+                outputs[id(output)] = module, output
+            elif id(inputs[0]) in outputs and not inputs[0]._version:
+                pairs.append((outputs[id(inputs[0])][0], module))
+
+        known = (nn.Conv2d, Dispatched3x3, nn.BatchNorm2d, timm.layers.BatchNormAct2d)
+        hooks = [module.register_forward_hook(note) for module in backbone.modules() if type(module) in known]
+        probe = backbone.mean.expand(1, 3, 64, 64) + 50
+        before = backbone(probe)
+        for hook in hooks:
+            hook.remove()
+        replacements = {}
+        for conv, norm in pairs:
+            statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)  # type: ignore[arg-type]
+            replacements[norm] = getattr(norm, "act", nn.Identity())
+        for parent in list(backbone.modules()):
+            for name, child in parent.named_children():
+                setattr(parent, name, replacements.get(child, child))
+        # Folding is wrong where a convolution's output is also read elsewhere, as in pre-activation networks.
+        same = all((a - b).norm() <= 1e-2 * a.norm() for a, b in zip(before, backbone(probe)))
+        return backbone if same else copy.deepcopy(self).eval()
 
     def _norms(self) -> list[nn.modules.batchnorm._BatchNorm]:
         return [module for module in self.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]

@@ -12,6 +12,8 @@ from .graphs import Graphed
 from .loss import loss_sums, mean_terms
 from .targets import Targets
 
+DIVERGENCE_CHECK_STEPS = 25  # looking at the loss waits for the device
+
 
 def _changing(model: nn.Module) -> list[Tensor]:
     """The tensors that training changes: weights, and the statistics of batch norms that are not frozen."""
@@ -40,7 +42,8 @@ class Learner:
         self.average.eval()
         self.steps = 0
         self.processes = distributed.get_world_size() if distributed.is_initialized() else 1
-        self._forward = nn.parallel.DistributedDataParallel(model) if self.processes > 1 else model
+        # A static graph lets DDP cope with backbone stages that a pyramid does not read.
+        self._forward = nn.parallel.DistributedDataParallel(model, static_graph=True) if self.processes > 1 else model
         self._graphed = Graphed() if self.device.type == "cuda" and self.processes == 1 else None
         self._rates = [group["lr"] for group in groups]
         if self._graphed:  # a graph reads its rates from the device
@@ -91,7 +94,9 @@ class Learner:
         for index, average in enumerate(self._averages):
             average.copy_(state[f"average.{index}"])
         parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
-        for index, parameter in enumerate(parameters if self.steps else []):
+        for index, parameter in enumerate(parameters):
+            if f"optimizer.{index}.step" not in state:  # it has never had a gradient
+                continue
             # The fused optimizer needs moments laid out in memory like their parameter.
             moments = {
                 name: torch.empty_like(parameter).copy_(state[f"optimizer.{index}.{name}"])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 
 from ..settings.schema import Settings
@@ -28,10 +29,9 @@ class Blueprint:
 
     @classmethod
     def of(cls, genotype: Genotype, classes: Sequence[str], settings: Settings) -> Self:
-        """What the settings leave open is as in the paper."""
         train, head = settings.train, settings.head
-        widths = train.fpn_width or 256, train.head_width or train.fpn_width or 256
-        return cls(genotype, tuple(classes), train.size or 800, *widths, head.groups, head.centerness)
+        widths = train.fpn_width, train.head_width
+        return cls(genotype, tuple(classes), train.size or train.max_size, *widths, head.groups, head.centerness)
 
 
 class Detector(nn.Module):
@@ -43,7 +43,13 @@ class Detector(nn.Module):
         self.backbone = backbone
         self.pyramid = Pyramid(b.genotype.fpn, backbone.channels, b.fpn_width, b.head_width)
         self.head = Head(b.genotype.head, b.head_width, len(b.classes), b.groups, b.centerness)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
+
+    def synchronise_norms(self) -> None:
+        """Make the batch norms that learn share their statistics between GPUs."""
+        self.pyramid = nn.SyncBatchNorm.convert_sync_batchnorm(self.pyramid)
+        if not self.backbone.frozen_norm:
+            self.backbone.body = convert_sync_batchnorm(self.backbone.body)  # timm's also keeps fused activations
 
     def forward(self, images: Tensor) -> Predictions:
         return self.head(self.pyramid(self.backbone(images)))

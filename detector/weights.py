@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -27,7 +28,7 @@ MIN_STANDARDISED_GAIN = 0.015
 
 def _read_state(path: Path) -> dict[str, Tensor]:
     try:
-        state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        state: Any = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
         state = state.get("state_dict", state.get("model", state))
         return {name: value for name, value in state.items() if isinstance(value, Tensor)}
     except Exception as error:  # unpickling raises nearly any kind

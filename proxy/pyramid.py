@@ -16,10 +16,19 @@ from .jobs import Job
 from .trial import build_learner, fit
 
 
+def _lineage(features: Header, settings: Settings) -> str:
+    return f"{features.fingerprint}-{settings.proxy.head_width}-"
+
+
+def can_serve_heads(pyramid: Header, features: Header, settings: Settings) -> bool:
+    """Whether it comes from these features and has the heads' width, however it was trained."""
+    return pyramid.fingerprint.startswith(_lineage(features, settings))
+
+
 def pyramid_header(features: Header, genotype: Genotype, settings: Settings) -> Header:
     fpn = genotype.to_json()["fpn"]
-    identity = digest(features.fingerprint, fpn, asdict(settings.proxy), asdict(settings.head), settings.seed)
-    return replace(features, fingerprint=identity, fpn=fpn)
+    identity = digest(fpn, asdict(settings.proxy), asdict(settings.head), settings.seed)
+    return replace(features, fingerprint=_lineage(features, settings) + identity, fpn=fpn)
 
 
 @torch.no_grad()

@@ -8,15 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from ..cache.store import Features
-from ..detector.learner import Learner
+from ..detector.learner import DIVERGENCE_CHECK_STEPS, Learner
 from ..detector.loss import TERMS, loss_sums, mean_terms
 from ..kernels import autocast
 from ..settings.schema import Settings
 from ..space.head import Head
 from ..space.pyramid import Pyramid
 from .jobs import Job, Outcome
-
-DIVERGENCE_CHECK_STEPS = 25  # looking at the loss waits for the device
 
 
 def build_learner(job: Job, features: Features, settings: Settings, head_width: int) -> Learner:

@@ -17,6 +17,9 @@ COMMANDS = {
     "genotype": "export_genotype",
     "score": "score",
     "describe": "describe",
+    "train": "train",
+    "eval": "evaluate",
+    "predict": "predict",
 }
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -50,6 +53,8 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("nasfcos: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
         return INTERRUPTED
+    if not result:  # under torchrun, the first process reports for all
+        return 0
     if args.json:
         print(json.dumps(result, indent=2))
     else:

@@ -38,7 +38,9 @@ def show(result: options.Json) -> None:
             branches = ", ".join(f"{op}({name})" for op, name in zip(block["ops"], block["inputs"]))
             print(f"  b{number} = {block['merge']}({branches})")
     print(f"Head: {', '.join(head['ops'])}; the first {head['share_from']} have their own weights on each level")
-    costs = {part: (result["params"][part], result["flops"][part]) for part in result["params"]}
+    costs: dict[str, tuple[int, ...]] = {
+        part: (result["params"][part], result["flops"][part]) for part in result["params"]
+    }
     costs["total"] = tuple(map(sum, zip(*costs.values())))
     show_table(
         "{backbone}, widths {fpn_width} and {head_width}, {classes} classes, {size} px".format_map(result),

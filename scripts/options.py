@@ -10,7 +10,14 @@ from nasfcos.settings.errors import UserError
 from nasfcos.settings.run import Run
 
 Json = dict[str, Any]
-SETTING_OF = {"data": "data.path", "device": "device", "preset": "preset", "seed": "seed", "backbone": "backbone.name"}
+SETTING_OF = {
+    "data": "data.path",
+    "device": "device",
+    "preset": "preset",
+    "seed": "seed",
+    "backbone": "backbone.name",
+    "epochs": "train.epochs",
+}
 
 
 def positive(text: str) -> int:
@@ -40,6 +47,10 @@ def add_compute(parser: ArgumentParser) -> None:
     parser.add_argument("--preset", help="demo, cpu, small or paper; default: chosen for the data and device")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--backbone", help="a timm model's name, or a file of weights")
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, metavar="FILE", help="default: the run's model.safetensors")
 
 
 def add_workers(parser: ArgumentParser) -> None:

@@ -1,11 +1,6 @@
 """How many workers a machine or a cluster holds."""
 
-import os
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-
-import psutil
 
 WORKER_BYTES = 2**30  # PyTorch, the kernels and a small trial; the features are shared
 
@@ -20,23 +15,6 @@ class Capacity:
     def __str__(self) -> str:
         each = f"{self.slots} trial(s) in flight on its GPU" if self.gpu else f"{self.threads} thread(s)"
         return f"{self.workers} worker(s), each with {each}"
-
-
-def _limit(name: str) -> list[int]:
-    """A container's limit, which the host's totals do not show."""
-    with suppress(OSError, ValueError):  # absent, or "max"
-        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
-    return []
-
-
-def local_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _limit("cpu.max")
-    return max(1, min(cores, quota[0] // quota[1])) if quota else cores
-
-
-def local_memory() -> int:
-    return min([psutil.virtual_memory().available, *_limit("memory.max")])
 
 
 def fit_workers(wanted: int | None, cores: int, gpus: int, memory: float, gpu_trials: int) -> Capacity:

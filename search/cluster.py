@@ -35,7 +35,7 @@ def _private_environment(home: Path) -> dict[str, str]:
 def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator[None]:
     """Without an address, Ray listens on loopback only, contacts nothing, and leaves nothing behind."""
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
+        stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_COLOR_PREFIX="0"))
         options = {}
         if address is None:
             parent = None if len(tempfile.gettempdir()) <= MAX_TEMP_PATH else "/tmp"

@@ -8,10 +8,11 @@ from typing import Any
 from ..proxy.jobs import Job, Outcome
 from ..settings.console import say
 from ..settings.errors import UserError
+from ..settings.machine import local_cores, local_memory
 from ..settings.run import Run
 from ..settings.schema import Settings
 from ..space import Genotype
-from .capacity import Capacity, fit_workers, local_cores, local_memory
+from .capacity import Capacity, fit_workers
 from .cluster import ray_session
 
 RETRIES = 3  # of a call whose worker died
@@ -109,7 +110,7 @@ class Pool:
         self.workers.finish()
 
 
-def _local_capacity(settings: Settings, wanted: int | None) -> Capacity:
+def local_capacity(settings: Settings, wanted: int | None) -> Capacity:
     import torch
 
     from ..kernels import pick_device
@@ -148,7 +149,7 @@ def open_pool(
             settings = replace(settings, device="cuda" if capacity.gpu else "cpu")
             yield Pool(Actors(run, settings, capacity), capacity, capacity.threads)
         return
-    announce(capacity := _local_capacity(settings, useful))
+    announce(capacity := local_capacity(settings, useful))
     threads = capacity.workers * capacity.threads
     if capacity.workers == 1:
         yield Pool(InProcess(run, settings, capacity), capacity, threads)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..settings.files import write_json
+from ..settings.layers import flatten
 from ..settings.schema import Settings
 from ..space import Genotype, Stage
+from ..space.genotype import CARRIED_SETTINGS
 from .journal import Record
 
 
@@ -33,18 +35,12 @@ def leaderboard(records: Sequence[Record]) -> dict[Stage, list[Record]]:
 def write_genotype(path: Path, record: Record, settings: Settings) -> None:
     """With the settings that make the trainer build the network that was searched, and where it came from."""
     document = record.genotype.to_json() | {
-        "settings": {
-            "backbone.name": settings.backbone.name,
-            "head.groups": settings.head.groups,
-            "head.centerness": settings.head.centerness,
-        },
+        "settings": {key: flatten(settings)[key] for key in CARRIED_SETTINGS},
         "origin": {
             "trial": record.trial,
             "stage": record.stage,
             "reward": record.reward,
             "preset": settings.preset,
-            "fpn_width": settings.proxy.fpn_width,
-            "head_width": settings.proxy.head_width,
         },
     }
     write_json(path, document)

@@ -17,7 +17,7 @@ def replacing(path: Path) -> Iterator[Path]:
     The temporary name is fixed, so that a retry overwrites what a killed writer left.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
         yield partial
         with partial.open("rb+") as file:

@@ -19,6 +19,9 @@ class Run:
         self.model = folder / "model.safetensors"
         self.training = folder / "training"
         self.training_settings = self.training / "settings.yaml"
+        self.training_state = self.training / "state.json"
+        self.training_history = self.training / "history.json"
+        self.checkpoint = self.training / "checkpoint.safetensors"
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -65,10 +65,11 @@ class SearchSettings:
 @dataclass
 class TrainSettings:
     size: int | None = within(None, 64, 2048, multiple=32)
-    fpn_width: int | None = within(None, 2, 2048, multiple=2)
-    head_width: int | None = within(None, 2, 2048, multiple=2)
+    max_size: int = within(800, 64, 2048, multiple=32)  # for a size that the product chooses
+    fpn_width: int = within(256, 2, 2048, multiple=2)
+    head_width: int = within(256, 2, 2048, multiple=2)
     epochs: float | None = within(None, 0.001)
-    batch: int | None = within(None, 1)  # for each process
+    batch: int = within(16, 1)  # for each process
     lr: float = within(2e-3, 0)  # at 8 images a step; it grows with the square root of the batch
     backbone_lr_ratio: float = within(0.2, 0)
     weight_decay: float = within(0.05, 0)

@@ -15,6 +15,7 @@ HEAD_OPS = (*FPN_OPS, "conv1x1", "conv3x3")
 MERGES = ("sum", "concat")
 BLOCKS = 7
 HEAD_LAYERS = 6
+CARRIED_SETTINGS = ("backbone.name", "train.fpn_width", "train.head_width", "head.groups", "head.centerness")
 POOL = (*TAPS, *(f"b{i}" for i in range(1, BLOCKS + 1)))  # block i, from 0, reads POOL[: len(TAPS) + i]
 
 
@@ -64,7 +65,7 @@ BUILT_IN = {"fcos": FCOS, "nas-fcos": NAS_FCOS}
 
 def _object(value: Any, where: str, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise UserError(f"{where} must be an object with the keys {', '.join(required)}.")
+        raise UserError(f"{where} must be an object with the keys {', '.join(required + optional)}.")
     for key in value:
         if key not in required + optional:
             raise unknown(f"key in {where}:", key, required + optional)
@@ -137,7 +138,8 @@ def read_genotype(name: str | Path) -> tuple[Genotype, dict[str, Any]]:
         raise UserError(f"{name} is neither a genotype file nor a built-in genotype ({', '.join(BUILT_IN)}).")
     document = read_json(Path(name))
     genotype = parse_genotype(document, str(name))
-    return genotype, document.get("settings", {}) if isinstance(document, dict) else {}
+    carried = document.get("settings", {}) if isinstance(document, dict) else {}
+    return genotype, _object(carried, f'the "settings" of {name}', (), CARRIED_SETTINGS)
 
 
 def read_named_genotypes(path: Path) -> dict[str, Genotype]:

@@ -48,7 +48,7 @@ class DeformConv(nn.Module):
 
     def forward(self, maps: Maps) -> Maps:
         fields = kernels.conv3x3(maps, *aligned(self.field))
-        return [kernels.deform_conv(x, field, self.conv.weight, self.conv.bias) for x, field in zip(maps, fields)]
+        return [kernels.deform_conv(x, field, *self.conv.parameters()) for x, field in zip(maps, fields)]
 
 
 class NormRelu(nn.Module):

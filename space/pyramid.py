@@ -98,7 +98,11 @@ class Pyramid(nn.Module):
 
     def __init__(self, design: FpnDesign, tap_channels: Sequence[int], width: int, out_width: int) -> None:
         super().__init__()
-        self.adapters = nn.ModuleList(nn.Sequential(Conv1x1(c, width), NormRelu(width)) for c in tap_channels)
+        read = TAPS if design == "fcos" else [name for block in design for name in block.inputs]
+        self.adapters = nn.ModuleList(  # a tap that no block reads only lends its size to a level
+            nn.Sequential(Conv1x1(channels, width), NormRelu(width)) if name in read else nn.Identity()
+            for name, channels in zip(TAPS, tap_channels)
+        )
         self.fpn = PlainFpn(width) if design == "fcos" else SearchedFpn(design, width)
         self.p6, self.p7 = (nn.Conv2d(width, width, 3, 2, 1) for _ in range(2))
         self.project = nn.Identity() if width == out_width else Conv1x1(width, out_width, bias=True)

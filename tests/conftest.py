@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 # Triton reads this when first imported, which any test module may cause through torch.
 os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("seeded")
 
 
@@ -26,3 +28,36 @@ def shared():
 def seeded_torch():
     if torch := sys.modules.get("torch"):
         torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    from nasfcos.dataset import write_scenes
+
+    write_scenes(folder := tmp_path_factory.mktemp("data") / "scenes", 60, seed=0)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cached_run(tmp_path_factory, scenes):
+    from commands import TINY, nasfcos
+
+    nasfcos("cache", "--run", folder := tmp_path_factory.mktemp("cached"), "--data", scenes, *TINY)
+    return folder
+
+
+@pytest.fixture
+def run(cached_run, tmp_path):
+    """A run folder of the test's own, with a tiny feature cache."""
+    return shutil.copytree(cached_run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory, scenes):
+    """Trained just long enough to detect something. Tests leave its model as it is."""
+    from commands import TINY, nasfcos
+
+    folder = tmp_path_factory.mktemp("trained")
+    longer = ["train.epochs=14", "train.size=128", "train.fpn_width=32", "train.head_width=32"]
+    nasfcos("train", "--run", folder, "--data", scenes, "--genotype", "fcos", *TINY, *longer)
+    return folder

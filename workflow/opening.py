@@ -37,15 +37,15 @@ def _with_absolute_paths(given: Layer) -> Layer:
     return given | {f"backbone.{key}": value for key, value in trained.items()}
 
 
-def layers(stored: Layer, given: Layer) -> list[Layer]:
-    given = _with_absolute_paths(given)
-    if given.get("backbone.name", stored.get("backbone.name")) != stored.get("backbone.name"):
-        stored = {key: value for key, value in stored.items() if not key.startswith("backbone.")}
+def layers(stored: Layer, given: Layer, carried: Layer | None = None) -> list[Layer]:
+    given, carried = _with_absolute_paths(given), carried or {}
+    if (stored | carried | given).get("backbone.name") != stored.get("backbone.name"):
+        stored = {key: value for key, value in stored.items() if not key.startswith("backbone.")}  # its weights too
     preset = given.get("preset")
-    return [stored, preset_layer(preset) if preset and preset != stored.get("preset") else {}, given]
+    return [stored, carried, preset_layer(preset) if preset and preset != stored.get("preset") else {}, given]
 
 
-def open_dataset(folder: Path, settings: Settings) -> Dataset:
+def open_dataset(folder: Path, settings: Settings, quiet: bool = False) -> Dataset:
     """The user's data or, without any, the synthetic scenes, which are drawn into `folder`."""
     data = settings.data
     path = Path(data.path or folder / f"synthetic-scenes-{data.scenes}")
@@ -53,7 +53,10 @@ def open_dataset(folder: Path, settings: Settings) -> Dataset:
         say("No --data was given: using synthetic street scenes.")
         if not path.exists():
             write_scenes(path, data.scenes, seed=0)
-    return load_dataset(path, data.split_seed, data.val_fraction)
+    dataset = load_dataset(path, data.split_seed, data.val_fraction)
+    for problem in [] if quiet else dataset.problems:
+        say(f"Data: {problem}")
+    return dataset
 
 
 def suited_layer(settings: Settings, dataset: Dataset, budget: float | None) -> Layer:
@@ -71,14 +74,12 @@ def suited_layer(settings: Settings, dataset: Dataset, budget: float | None) -> 
 
 
 def open_run(
-    run: Run, given: Layer, budget: float | None = None, defaults: Layer | None = None
+    run: Run, given: Layer, budget: float | None = None, carried: Layer | None = None
 ) -> tuple[Settings, Dataset]:
-    """Settings come from `given`, then a newly named preset, then `defaults`, then the run's earlier choices."""
-    stack = layers(stored_layer(run.settings, run.training_settings) | (defaults or {}), given)
+    """Settings come from `given`, then a newly named preset, then what a genotype file `carried`, then the run."""
+    stack = layers(stored_layer(run.settings, run.training_settings), given, carried)
     settings = build_settings(*stack)
     dataset = open_dataset(run.folder, settings)
-    for problem in dataset.problems:
-        say(f"Data: {problem}")
     if settings.preset is None:
         settings = build_settings(suited_layer(settings, dataset, budget), *stack)
     return settings, dataset
@@ -88,4 +89,4 @@ def check(run: Run, given: Layer) -> dict[str, Any]:
     """The dataset's summary. Nothing is written to the run."""
     settings = build_settings(*layers(stored_layer(run.settings, run.training_settings), given))
     with TemporaryDirectory() as folder:
-        return summarize(open_dataset(Path(folder), settings))
+        return summarize(open_dataset(Path(folder), settings, quiet=True))

@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from ..cache.features import ensure_features, expected_header
 from ..cache.store import Header, read_header
 from ..proxy.jobs import Job, Outcome
+from ..proxy.pyramid import can_serve_heads
 from ..search.driver import Search, ensure_pyramid
-from ..search.pool import open_pool
+from ..search.pool import Pool, open_pool
 from ..search.protocol import check_protocol, record_protocol
 from ..settings.console import progress, say
 from ..settings.layers import Layer, write_settings
@@ -79,7 +79,7 @@ def score(
         settings, header = _cached(run, given, keep=False)
         with open_pool(run, settings, workers, address, len(genotypes)) as pool:
             if stage == "head":
-                ensure_pyramid(run, header, _cached_pyramid(run.pyramid), settings, pool)
+                _ensure_some_pyramid(run, header, settings, pool)
             with progress("Scoring") as advance:
 
                 def done(name: str, outcome: Outcome) -> None:
@@ -99,6 +99,9 @@ def score(
     }
 
 
-def _cached_pyramid(path: Path) -> Genotype:
-    header = read_header(path)
-    return parse_genotype(FCOS.to_json() | {"fpn": header.fpn}, str(path)) if header else FCOS
+def _ensure_some_pyramid(run: Run, features: Header, settings: Settings, pool: Pool) -> None:
+    """The run's own if it can serve, so that other seeds and rates are scored on the same levels."""
+    cached = read_header(run.pyramid)
+    if not (cached and can_serve_heads(cached, features, settings)):
+        design = parse_genotype(FCOS.to_json() | {"fpn": cached.fpn}, str(run.pyramid)) if cached else FCOS
+        ensure_pyramid(run, features, design, settings, pool)

@@ -22,7 +22,7 @@ ZERO, ONE = float32(0), float32(1)
 
 
 @helper
-def _neighbours(position: float, extent: int) -> tuple[int, int, float, float, float]:
+def _neighbours(position: Any, extent: int) -> tuple[int, int, Any, Any, Any]:
     """The two pixels around a position on one axis, moved onto the map; 1 or 0 for each being there; the fraction."""
     position = position if -2 < position < extent + 1 else float32(-2)  # also catches NaN
     low = math.floor(position)
@@ -113,7 +113,7 @@ class DeformConv(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, field: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         x, field, matrix = nhwc(x), nhwc(field).float(), nhwc(weight).flatten(1).to(x.dtype)
-        gates = field[..., GATES_START:].contiguous().sigmoid_()
+        gates = field[..., GATES_START:].contiguous().sigmoid()
         y = x.new_empty(*x.shape[:3], len(matrix))
         for part, columns in _chunks(x):
             _sample(x[part], field[part], gates[part], columns)

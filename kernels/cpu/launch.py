@@ -1,27 +1,47 @@
 """Compiles Numba functions once, keeps them on disk, and calls them with tensors."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 import numba
 import torch
+from numba.core import event
 from torch import Tensor
 
-# Kernels allocate nothing, so they do without reference counts, which are atomic and slow in inner loops.
-helper: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
-    forceinline=True, error_model="numpy", _nrt=False
-)
+from ...settings.console import say
 
-_threads = torch.get_num_threads()
-numba.get_num_threads()  # starts Numba's pool, which resets the OpenMP thread count that PyTorch shares
-torch.set_num_threads(_threads)
+# Helpers allocate nothing, so they do without reference counts, which are atomic and slow in inner loops.
+INLINED: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+helper: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(**INLINED)
+
+_torch_threads = torch.get_num_threads()
+MAX_THREADS = numba.get_num_threads()  # this starts Numba's pool, and resets the OpenMP count that PyTorch shares
+torch.set_num_threads(_torch_threads)
+
+
+@cache
+def _announce_compiling() -> None:
+    say("Compiling CPU kernels. This takes about half a minute, once for each installation.")
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(str(__package__)):
+            _announce_compiling()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _array(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
-    return (value.view(torch.int16) if value.dtype == torch.bfloat16 else value).detach().numpy()
+    # Kernels run inside autograd Functions, where NumPy views need no detaching.
+    return (value.view(torch.int16) if value.dtype == torch.bfloat16 else value).numpy()
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
@@ -30,7 +50,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def launch(*args: Any) -> None:
-        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
+        numba.set_num_threads(min(torch.get_num_threads(), MAX_THREADS))
         compiled(*map(_array, args))
 
     return launch

@@ -10,15 +10,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 8
 FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 FLOATS, WORDS, HALVES = (ir.VectorType(lane, LANES) for lane in (FLOAT, INT32, ir.IntType(16)))
 Vector = Any  # for annotations: the type exists only inside compiled code
 Lowered = tuple[Any, Callable[..., Any]]
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic  # callers leave out the first parameter
 
 
 class VectorType(types.Type):

@@ -186,17 +186,24 @@ def _filters(weight: Tensor) -> Tensor:
 
 def _padded(maps: Sequence[Tensor]) -> Arrays:
     """A tuple's length is part of its type; with one length, each kernel compiles once."""
-    return (*(x.detach().numpy() for x in maps), *[np.empty((0, 1, 1, 1), np.float32)] * (MAX_MAPS - len(maps)))
+    return (*(x.numpy() for x in maps), *[np.empty((0, 1, 1, 1), np.float32)] * (MAX_MAPS - len(maps)))
 
 
 class Winograd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, bias: Tensor, *maps: Tensor) -> tuple[Tensor, ...]:
         xs = [nhwc(x) for x in maps]
-        ys = [x.new_empty(*x.shape[:3], len(weight)) for x in xs]
-        _forward(_padded(xs), _filters(weight), bias, _padded(ys), *_schedule(xs, weight, whole_images=False))
+        # Not views of NHWC tensors: a backbone may change these in place, which autograd forbids for views.
+        ys = [torch.empty(len(x), len(weight), *x.shape[2:], memory_format=torch.channels_last) for x in maps]
+        _forward(
+            _padded(xs),
+            _filters(weight),
+            bias,
+            _padded([nhwc(y) for y in ys]),
+            *_schedule(xs, weight, whole_images=False),
+        )
         ctx.save_for_backward(weight, *xs)
-        return tuple(map(nchw, ys))
+        return tuple(ys)
 
     @staticmethod
     def backward(ctx: Any, *d_maps: Tensor) -> tuple[Tensor | None, ...]:
@@ -208,7 +215,7 @@ class Winograd(torch.autograd.Function):
         d_taps = FILTER_TRANSFORM.T.repeat(1, len(d_filters)) @ d_filters.flatten(0, 1).flatten(1)
         d_weight = d_taps.view(9, *d_filters.shape[2:]).permute(1, 3, 0, 2).reshape(len(weight), 3, 3, -1)
         d_bias = torch.stack([d_y.sum((0, 1, 2)) for d_y in d_ys]).sum(0) if ctx.needs_input_grad[1] else None
-        return nchw(d_weight), d_bias, *([nchw(d_x) for d_x in d_xs] or [None] * len(xs))
+        return nchw(d_weight), d_bias, *(map(nchw, d_xs) if d_xs else (None for _ in xs))
 
 
 def conv3x3(maps: list[Tensor], weight: Tensor, bias: Tensor | None) -> list[Tensor]:

@@ -1,0 +1,37 @@
+"""What the benchmarks share."""
+
+import json
+import platform
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from nasfcos.kernels import pick_device, pick_dtype
+from nasfcos.settings.machine import local_cores
+
+
+def hardware(device_name: str) -> str:
+    device, info = pick_device(device_name), Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    cpu = f"{local_cores()} cores of {model[1] if model else platform.processor()}"
+    gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return f"{gpu}{cpu} ({vectors}), {pick_dtype('auto', device)}, torch {torch.__version__}"
+
+
+def timed_json(*words: object) -> tuple[Any, float]:
+    """Run Python with these arguments: the JSON that it printed, and its wall time."""
+    start = time.monotonic()
+    done = subprocess.run([sys.executable, "-B", *map(str, words)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout), time.monotonic() - start
+
+
+def nasfcos(*words: object) -> tuple[Any, float]:
+    return timed_json("-m", "nasfcos.scripts", *words, "--json")

@@ -1,0 +1,44 @@
+"""Random training views: zoom, crop, mirror, colour and mosaic."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from ..settings.schema import TrainSettings
+from .boxes import mirrored
+from .transforms import View, scaled, window
+
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+def _recoloured(pixels: np.ndarray, strength: float, rng: Generator) -> np.ndarray:
+    """Brightness, contrast and saturation, as one matrix. Hue stays: colour often is the class."""
+    brightness, contrast, saturation = rng.uniform(1 - strength, 1 + strength, 3)
+    matrix = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * LUMA)
+    return cv2.transform(pixels, np.c_[matrix, np.full(3, 128 * brightness * (1 - contrast))])
+
+
+def _piece(view: View, size: int, width: int, height: int, settings: TrainSettings, rng: Generator) -> View:
+    view = scaled(view, size * settings.zoom ** rng.uniform(-1, 1))
+    slack = np.array(view.pixels.shape[1::-1]) - (width, height)
+    left, top = np.rint(slack * rng.random(2)).astype(int).tolist()
+    view = window(view, left, top, width, height)
+    if settings.flip and rng.random() < 0.5:
+        view = view._replace(pixels=cv2.flip(view.pixels, 1), boxes=mirrored(view.boxes, width))
+    return view._replace(pixels=_recoloured(view.pixels, settings.colour, rng))
+
+
+def augmented(view: View, another: Callable[[], View], size: int, settings: TrainSettings, rng: Generator) -> View:
+    """A `size` x `size` view. A mosaic fills three of its four corners from `another` image each."""
+    if rng.random() >= settings.mosaic:
+        return _piece(view, size, size, size, settings, rng)
+    x, y = rng.integers(size // 4, 3 * size // 4, 2).tolist()
+    corners = [(left, top, w, h) for left, w in ((0, x), (x, size - x)) for top, h in ((0, y), (y, size - y))]
+    pixels, parts = np.empty((size, size, 3), np.uint8), []
+    for source, (left, top, width, height) in zip([view, another(), another(), another()], corners):
+        piece = _piece(source, size, width, height, settings, rng)
+        pixels[top : top + height, left : left + width] = piece.pixels
+        parts.append((piece.boxes + np.array([left, top, left, top], np.float32), piece.labels, piece.ignored))
+    return View(pixels, *map(np.concatenate, zip(*parts)))

@@ -1,0 +1,82 @@
+"""The images with the most errors, before and after NMS, so that a miss can be told from a suppression."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..dataset import Sample, read_image
+from ..dataset.boxes import box_areas, box_ious, box_overlaps
+from ..dataset.transforms import rescale
+from ..deploy.drawing import class_colour, draw_box, save_jpeg, write_text
+from ..detector.nms import Detections
+
+COUNT = 8
+PANEL_SIDE = 900
+MATCH_IOU = 0.5
+COLOURS = {"found": (60, 220, 90), "missed": (255, 70, 70), "suppressed": (255, 190, 0), "false": (230, 110, 255)}
+
+
+def _fits(sample: Sample, found: Detections) -> np.ndarray:
+    """(detections, boxes) IoU with each object of the same class."""
+    return box_ious(found.boxes, sample.boxes) * (found.labels[:, None] == sample.labels) * ~sample.ignored
+
+
+def match(sample: Sample, found: Detections) -> tuple[np.ndarray, np.ndarray]:
+    """Which objects were found, and which detections are false. The best detection chooses first."""
+    taken, false = np.zeros(len(sample.boxes), bool), np.ones(len(found.boxes), bool)
+    for index, fits in enumerate(_fits(sample, found)):
+        if (fits * ~taken).max(initial=0) >= MATCH_IOU:
+            taken[(fits * ~taken).argmax()], false[index] = True, False
+    inside_ignored = box_overlaps(found.boxes, sample.boxes[sample.ignored]).max(1, initial=0) / box_areas(found.boxes)
+    return taken, false & (inside_ignored < MATCH_IOU)
+
+
+def verdicts(sample: Sample, found: Detections, candidates: Detections) -> dict[str, np.ndarray]:
+    """The boxes of each kind in COLOURS. An object is suppressed when only NMS kept it from being found."""
+    taken, false = match(sample, found)
+    lost, proposed = ~taken & ~sample.ignored, (_fits(sample, candidates) >= MATCH_IOU).any(0)
+    boxes = sample.boxes
+    return {
+        "found": boxes[taken],
+        "missed": boxes[lost & ~proposed],
+        "suppressed": boxes[lost & proposed],
+        "false": found.boxes[false],
+    }
+
+
+def _error_count(sample: Sample, found: Detections) -> int:
+    taken, false = match(sample, found)
+    return int((~taken & ~sample.ignored).sum() + false.sum())
+
+
+def _picture(image: np.ndarray, candidates: Detections, kinds: dict[str, np.ndarray]) -> np.ndarray:
+    before, factors = rescale(image, PANEL_SIDE / max(image.shape))
+    after = before.copy()
+    for box, label in zip(candidates.boxes, candidates.labels):
+        draw_box(before, box * factors, class_colour(label))
+    write_text(before, f"before NMS: {len(candidates.boxes)} boxes", 0, 0, (255, 255, 255))
+    for kind, boxes in kinds.items():
+        for box in boxes:
+            draw_box(after, box * factors, COLOURS[kind])
+    for line, (kind, boxes) in enumerate(kinds.items(), 1):
+        write_text(after, f"after NMS: {len(boxes)} {kind}", 0, 20 * line, COLOURS[kind])
+    return np.hstack([before, after])
+
+
+def draw_worst_images(
+    folder: Path,
+    samples: Sequence[Sample],
+    detections: Sequence[Detections],
+    candidates_of: Callable[[np.ndarray], Detections],
+    confidence: float,
+) -> None:
+    for stale in folder.glob("[0-9]-*.jpg"):
+        stale.unlink()
+    confident = [(sample, found.above(confidence)) for sample, found in zip(samples, detections)]
+    for rank, (sample, found) in enumerate(sorted(confident, key=lambda pair: -_error_count(*pair))[:COUNT], 1):
+        image = read_image(sample.path)
+        candidates = candidates_of(image).above(confidence)
+        save_jpeg(
+            folder / f"{rank}-{sample.path.stem}.jpg", _picture(image, candidates, verdicts(sample, found, candidates))
+        )

@@ -1,0 +1,35 @@
+"""Measure a model's COCO AP, and draw its errors."""
+
+from argparse import ArgumentParser, Namespace
+
+from nasfcos.scripts import options
+
+COLUMNS = {"AP": "AP", "AP50": "AP50", "AP75": "AP75", "AP_small": "small", "AP_medium": "medium", "AP_large": "large"}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--split", help="train, val or test; default: test, where the data has one")
+    parser.add_argument("--no-pictures", action="store_true", help="write the two JSON files only")
+    options.add_model(parser)
+    options.add_data(parser)
+    options.add_run(parser)
+    options.add_compute(parser)
+
+
+def execute(args: Namespace, given: options.Json) -> options.Json:
+    from nasfcos.workflow.detecting import evaluate
+
+    return evaluate(args.run, given, args.split, args.model, not args.no_pictures)
+
+
+def show(result: options.Json) -> None:
+    from nasfcos.settings.console import show_table
+
+    rows = [(f"all {result['images']} images", result)]
+    if crowded := result["crowded"]:
+        rows.append((f"{crowded['images']} crowded", crowded))
+    rows += [(f"  {name}", metrics) for name, metrics in result["by_class"].items()]
+    keys = [*COLUMNS, "AR_small"]
+    cells = [[name, *("-" if row[key] is None else f"{row[key]:.3f}" for key in keys)] for name, row in rows]
+    show_table(f"The {result['split']} split", ["", *COLUMNS.values(), "AR small"], cells)
+    print(f"The files are in {result['folder']}.")

@@ -1,0 +1,27 @@
+"""Train a genotype into a detector, model.safetensors. Run again, it resumes."""
+
+from argparse import ArgumentParser, Namespace
+
+from nasfcos.scripts import options
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--genotype", metavar="G", help="a file, fcos or nas-fcos; default: the run's")
+    parser.add_argument("--budget", type=options.duration, metavar="TIME", help="such as 10m, start-up included")
+    parser.add_argument("--epochs", type=float, metavar="N", help="default: by the budget, else by the data's size")
+    parser.add_argument("--tune", action="store_true", help="first search the learning rate and weight decay")
+    options.add_data(parser)
+    options.add_run(parser)
+    options.add_compute(parser)
+
+
+def execute(args: Namespace, given: options.Json) -> options.Json:
+    from nasfcos.settings.clock import process_start
+    from nasfcos.workflow.training import train
+
+    return train(args.run, given, args.genotype, args.budget, args.tune, process_start())
+
+
+def show(result: options.Json) -> None:
+    best = "AP {AP:.3f} on {val_images} validation images, at epoch {epoch}".format_map(result["best"])
+    print(f"{result['model']}: {best}. Next: nasfcos eval")

@@ -1,0 +1,24 @@
+"""The cores and memory that this process may use."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def _limit(name: str) -> list[int]:
+    """A container's limit, which the host's totals do not show."""
+    with suppress(OSError, ValueError):  # absent, or "max"
+        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
+    return []
+
+
+def local_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _limit("cpu.max")
+    return max(1, min(cores, quota[0] // quota[1])) if quota else cores
+
+
+def local_memory() -> int:
+    return min([psutil.virtual_memory().available, *_limit("memory.max")])

@@ -1,0 +1,103 @@
+import pickle
+
+import pytest
+import timm
+import torch
+from gradients import relative_error
+from safetensors.torch import save_file
+
+from nasfcos.detector.backbone import CAFFE_MEAN_BGR, Backbone
+from nasfcos.detector.weights import load_backbone
+from nasfcos.settings.errors import UserError
+from nasfcos.settings.schema import BackboneSettings
+
+NAMES = ["resnet50.tv_in1k", "resnet18.a1_in1k", "mobilenetv2_100.ra_in1k", "mobilenetv3_large_100.ra_in1k"]
+MEAN, STD = (255 * torch.tensor(v).view(3, 1, 1) for v in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+
+
+@pytest.fixture
+def images():
+    return torch.randint(256, (2, 3, 96, 128), dtype=torch.uint8)
+
+
+def assert_same(got, want):
+    assert all(relative_error(a, b.double()) < 1e-4 for a, b in zip(got, want, strict=True))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@torch.no_grad()
+def test_hub_and_file_weights_give_timms_features(name, images, tmp_path):
+    want = timm.create_model(name, pretrained=True, features_only=True).eval()((images - MEAN) / STD)[-3:]
+    assert [x.shape[2] for x in want] == [12, 6, 3]
+    save_file(timm.create_model(name, pretrained=True).state_dict(), path := tmp_path / "classifier.safetensors")
+    for weights in (None, str(path)):
+        backbone = load_backbone(BackboneSettings(name, weights)).eval()
+        assert_same(backbone(images), want)
+        assert_same(backbone.folded()(images), want)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_frozen_stages_and_norms_do_not_change(name, images):
+    backbone = Backbone(name)
+    backbone.freeze(4, norm=True)
+    statistics = [buffer.clone() for buffer in backbone.buffers()]
+    sum(x.sum() for x in backbone.train()(images)).backward()
+    learning = [parameter.grad is not None for parameter in backbone.parameters() if parameter.ndim == 4]
+    assert learning == sorted(learning) and 0 < learning.index(True) < len(learning) / 2
+    assert all(p.grad is not None for p in backbone.parameters() if p.requires_grad)  # DDP needs that
+    assert all(map(torch.equal, statistics, backbone.buffers()))
+
+
+@pytest.mark.parametrize("naming", ["torchvision", "detectron2"])
+@torch.no_grad()
+def test_caffe_style_weights_bring_their_own_colour_order(tmp_path, images, naming):
+    reference = timm.create_model("resnet50.tv_in1k", pretrained=True, features_only=True).eval()
+    reference.conv1.weight.copy_((reference.conv1.weight / STD).flip(1))  # now it reads BGR from 0 to 255
+    for layer in (reference.layer2, reference.layer3, reference.layer4):
+        layer[0].conv1.stride, layer[0].conv2.stride = (2, 2), (1, 1)
+    state = {name: value for name, value in reference.state_dict().items() if "tracked" not in name}
+    if naming == "detectron2":
+        swaps = [("downsample.0", "shortcut"), ("downsample.1", "shortcut.norm")]
+        swaps += [(f"bn{i}", f"conv{i}.norm") for i in (1, 2, 3)] + [(f"layer{i}", f"res{i + 1}") for i in (1, 2, 3, 4)]
+        for old, new in swaps:
+            state = {name.replace(old, new): value for name, value in state.items()}
+        state = {"backbone.bottom_up." + ("stem." if n.startswith("conv1") else "") + n: v for n, v in state.items()}
+    torch.save({"model": state}, path := tmp_path / "caffe.pth")
+
+    with pytest.raises(UserError, match="backbone.style=caffe"):
+        load_backbone(BackboneSettings("resnet50", str(path)))
+    backbone = load_backbone(BackboneSettings("resnet50", str(path), "caffe")).eval()
+    assert_same(backbone(images), reference(images.flip(1) - torch.tensor(CAFFE_MEAN_BGR).view(3, 1, 1))[-3:])
+
+
+def test_wrong_weights_are_refused(tmp_path):
+    torch.save(timm.create_model("resnet10t").state_dict(), path := tmp_path / "other.pth")
+    with pytest.raises(UserError, match="does not hold weights for resnet18"):
+        load_backbone(BackboneSettings("resnet18", str(path)))
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    (path := tmp_path / "trap.pth").write_bytes(pickle.dumps(Trap(), protocol=2))
+    with pytest.raises(UserError, match="plain tensors"):
+        load_backbone(BackboneSettings("resnet18", str(path)))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_failed_download_never_falls_back_to_random_weights(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(UserError, match="backbone.weights=FILE"):
+        load_backbone(BackboneSettings("resnet18.a1_in1k"))
+
+
+@pytest.mark.parametrize(
+    "name, message",
+    [("resnett18", "Did you mean"), ("resnet18.nope", "cannot be built"), ("test_vit", "needs 8, 16 and 32")],
+)
+def test_unusable_backbones_are_named(name, message):
+    with pytest.raises(UserError, match=message):
+        Backbone(name)

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+
+from nasfcos.controller import make_controller
+from nasfcos.settings.schema import SearchSettings
+
+COUNTS = [3, 4, 5, 6, 6, 6, 6, 6, 6]
+
+
+def chained(choices):
+    """No choice is good in itself: each must follow the one before. 3 of 2.8 million sequences are best."""
+    return sum(after == (before + 1) % count for before, after, count in zip(choices, choices[1:], COUNTS[1:]))
+
+
+def trials_to_optimum(strategy, seed, limit):
+    controller, rng = make_controller(COUNTS, SearchSettings(strategy=strategy), seed), np.random.default_rng(seed)
+    for done in range(8, limit + 1, 8):
+        asked = [controller.ask(rng) for _ in range(8)]
+        if max(map(chained, asked)) == len(COUNTS) - 1:
+            return done
+        controller.tell(asked, [chained(choices) for choices in asked])
+    return None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_solves_dependent_decisions_long_before_random_search(seed):
+    assert trials_to_optimum("reinforce", seed, limit=2000)
+    assert not trials_to_optimum("random", seed, limit=20_000)
+
+
+def test_a_choice_depends_on_those_before_it():
+    controller = make_controller([2, 3, 2], SearchSettings(), 0)
+    every = [[a, b, c] for a in range(2) for b in range(3) for c in range(2)]
+    for _ in range(40):
+        controller.tell(every, [float(a == c) for a, _, c in every])
+    last = controller.policy.log_probabilities(torch.tensor([[0, 1, 0], [1, 1, 0]]))[:, 2].exp()
+    assert last[0, 0] > 0.9 and last[1, 1] > 0.9
+
+
+@pytest.mark.parametrize("strategy", ["reinforce", "random"])
+def test_it_starts_uniform_over_the_possible_options(strategy):
+    controller, rng = make_controller([2, 5], SearchSettings(strategy=strategy), 0), np.random.default_rng(0)
+    first, second = np.array([controller.ask(rng) for _ in range(1000)]).T
+    assert np.bincount(first) / 1000 == pytest.approx([0.5] * 2, abs=0.05)
+    assert np.bincount(second) / 1000 == pytest.approx([0.2] * 5, abs=0.05)
+
+
+def test_a_failed_trial_counts_as_its_rounds_worst():
+    def taught(rewards):
+        controller = make_controller([3], SearchSettings(), 0)
+        controller.tell([[0], [1], [2]], rewards)
+        return controller.policy.biases
+
+    assert torch.equal(taught([-1.0, None, -2.0]), taught([-1.0, -2.0, -2.0]))
+    assert not taught([None] * 3).any()

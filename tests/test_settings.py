@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from nasfcos.settings.clock import parse_duration
+from nasfcos.settings.errors import UserError
+from nasfcos.settings.layers import PRESETS, build_settings, parse_overrides, preset_layer, read_layer, write_settings
+from nasfcos.workflow.opening import layers
+
+
+def overridden(*words):
+    return build_settings(parse_overrides(words))
+
+
+def test_overrides_take_the_schemas_types():
+    settings = overridden(
+        "proxy.lr=3e-4", "train.flip=false", "train.size=null", "detect.scales=[0.8, 1]", "data.path=007"
+    )
+    assert (settings.proxy.lr, settings.train.flip, settings.train.size) == (3e-4, False, None)
+    assert (settings.detect.scales, settings.data.path) == ([0.8, 1.0], "007")
+
+
+@pytest.mark.parametrize(
+    "word, message",
+    [
+        ("proxy.step=5", "Did you mean 'proxy.steps'"),
+        ("proxy.steps=many", "proxy.steps cannot be 'many'"),
+        ("proxy.steps=0", "1 or more"),
+        ("proxy.steps=null", "proxy.steps cannot be"),
+        ("proxy.steps=${seed}", "proxy.steps cannot be"),
+        ("proxy.lr=nan", "proxy.lr must be"),
+        ("cache.size=250", "multiple of 32"),
+        ("detect.nms=sofft", "Did you mean 'soft'"),
+        ("detect.scales=[]", "detect.scales must be"),
+        ("--workerz", "not an option"),
+    ],
+)
+def test_mistakes_are_named(word, message):
+    with pytest.raises(UserError, match=message):
+        overridden(word)
+
+
+@given(st.text(alphabet="${}\\:#a é'\"", min_size=1))
+@example("${oc.env:HOME}")
+def test_text_stays_text_through_the_settings_file(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "settings.yaml"
+    write_settings(path, overridden(f"data.path={text}"))
+    assert build_settings(read_layer(path)).data.path == text
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_presets_are_valid(name):
+    assert build_settings(preset_layer(name)).preset == name
+
+
+def test_naming_the_runs_own_preset_keeps_its_choices_and_another_replaces_them():
+    stored = preset_layer("cpu") | {"proxy.steps": 7}
+    assert build_settings(*layers(stored, {"preset": "cpu"})).proxy.steps == 7
+    assert build_settings(*layers(stored, {"preset": "small"})).proxy.steps == 300
+
+
+def test_another_backbone_does_not_inherit_the_runs_weights():
+    stored = {"backbone.name": "resnet50", "backbone.weights": "caffe.pth", "backbone.style": "caffe"}
+    backbone = build_settings(*layers(stored, {"backbone.name": "resnet18"})).backbone
+    assert (backbone.weights, backbone.style) == (None, "auto")
+
+
+def test_durations():
+    assert [parse_duration(text) for text in ("90s", "1.5m", "1h 30min", "2H")] == [90, 90, 5400, 7200]
+    for text in ("30", "0s", "-5m", "soon"):
+        with pytest.raises(UserError, match="with a unit"):
+            parse_duration(text)

@@ -1,0 +1,103 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torchvision.ops import generalized_box_iou_loss, sigmoid_focal_loss
+
+from nasfcos.detector.inference import decode
+from nasfcos.detector.loss import loss_sums, mean_terms
+from nasfcos.detector.targets import IGNORED, Targets, assign, locations
+from nasfcos.space.head import Predictions
+
+
+def targets(boxes, ignored=None, size=800):
+    """Box i has class i."""
+    boxes = np.array(boxes, np.float32).reshape(-1, 4)
+    return assign(boxes, np.arange(len(boxes)), np.array(ignored or [False] * len(boxes), bool), size)
+
+
+def where(found, label, size=800):
+    return {tuple(point) for point in locations(size, size)[found.labels == label].tolist()}
+
+
+def test_a_small_box_takes_the_central_locations_of_the_finest_level():
+    found = targets([[100, 100, 164, 164]])  # centre 132; within 1.5 strides of it: 124, 132 and 140
+    assert where(found, 1) == {(x, y, 8) for x in (124, 132, 140) for y in (124, 132, 140)}
+    first = found.labels.argmax()  # at (124, 124)
+    assert found.distances[first].tolist() == [3, 3, 5, 5]
+
+
+def test_levels_scale_with_the_input():
+    box = [[40, 40, 140, 140]]  # its central locations reach 50 to 74 px
+    assert {stride for *_, stride in where(targets(box), 1)} == {8, 16}
+    assert {stride for *_, stride in where(targets(box, size=256), 1, 256)} <= {32, 64}  # 41-82 and 82-164 px
+
+
+def test_the_smaller_box_wins_a_location():
+    found = targets([[100, 100, 164, 164], [126, 126, 138, 138]])
+    assert where(found, 2) == {(132, 132, 8)}
+    assert len(where(found, 1)) == 8
+
+
+def test_a_box_between_locations_still_gets_one():
+    found = targets([[101, 101, 103, 103]])
+    assert where(found, 1) == {(100, 100, 8)}
+    assert found.distances[found.labels.argmax()].tolist() == pytest.approx([0.1, 0.1, 3 / 8, 3 / 8])
+
+
+def test_an_ignored_box_is_neither_object_nor_background():
+    found = targets([[0, 0, 16, 16], [9, 9, 15, 15]], ignored=[True, False])
+    assert where(found, 2) == {(12, 12, 8)}
+    assert where(found, IGNORED) == {(4, 4, 8), (12, 4, 8), (4, 12, 8), (8, 8, 16)}
+
+
+@given(st.lists(st.tuples(*[st.floats(0, 200)] * 2, *[st.floats(0.5, 120)] * 2), max_size=40))
+def test_every_box_gets_a_positive_that_decodes_to_it(corners_and_sizes):
+    boxes = np.array([[x, y, x + w, y + h] for x, y, w, h in corners_and_sizes]).reshape(-1, 4)
+    found = targets(boxes, size=320)
+    assert set(found.labels.tolist()) == set(range(len(boxes) + 1))
+    assert (found.distances > 0).all()
+    nothing = torch.zeros(1, len(found.labels), 1)
+    decoded = decode(Predictions(nothing, found.distances[None], nothing[..., 0]), 320, 320)[0][0].numpy()
+    for (x, y, _), box, label in zip(locations(320, 320), decoded, found.labels.tolist()):
+        if (
+            label
+            and boxes[label - 1, 0] + 1e-3 < x < boxes[label - 1, 2] - 1e-3
+            and boxes[label - 1, 1] + 1e-3 < y < boxes[label - 1, 3] - 1e-3
+        ):
+            assert box == pytest.approx(boxes[label - 1], abs=1e-3)
+
+
+def test_loss_of_a_case_worked_on_paper():
+    # A positive, a background and an ignored location. Every probability is a half.
+    predictions = Predictions(torch.zeros(1, 3, 2), torch.ones(1, 3, 4), torch.zeros(1, 3))
+    wanted = Targets(torch.tensor([[1, 0, IGNORED]]), torch.tensor([[[0.5, 2, 2, 2]] * 3]))
+    sums, counts = loss_sums(predictions, wanted)
+    assert counts.tolist() == [1, 0.5, 1]  # centerness: the root of 0.5 / 2
+    focal = (0.25 + 3 * 0.75) * 0.5**2 * math.log(2)
+    giou = 3 / 11 - (12 - 11) / 12  # areas 4 and 10 overlap in 3, inside a hull of 12
+    assert mean_terms(sums, counts).tolist() == pytest.approx([focal, 1 - giou, math.log(2)])
+
+
+def test_loss_equals_torchvisions():
+    predictions = Predictions(3 * torch.randn(2, 50, 4), torch.rand(2, 50, 4) + 0.1, torch.randn(2, 50))
+    labels, distances = torch.randint(5, (2, 50)), torch.rand(2, 50, 4) + 0.1
+    sums, _ = loss_sums(predictions, Targets(labels, distances))
+    onehot = torch.nn.functional.one_hot(labels)[..., 1:].float()
+    got, want = (sides[labels > 0] * torch.tensor([-1, -1, 1, 1]) for sides in (predictions.distances, distances))
+    pairs = want.abs().view(-1, 2, 2)
+    centerness = (pairs.amin(1) / pairs.amax(1)).prod(1).sqrt()
+    assert torch.isclose(sums[0], sigmoid_focal_loss(predictions.classes, onehot, reduction="sum"))
+    assert torch.isclose(sums[1], (generalized_box_iou_loss(got, want) * centerness).sum())
+
+
+def test_a_batch_without_objects_has_a_finite_loss_and_gradient():
+    found = targets([], size=64)
+    predictions = Predictions(*(torch.rand(1, len(found.labels), *n).requires_grad_() for n in ([2], [4], [])))
+    terms = mean_terms(*loss_sums(predictions, Targets(found.labels[None], found.distances[None])))
+    terms.sum().backward()
+    assert terms[0] > 0 and terms[1:].tolist() == [0, 0]
+    assert all(tensor.grad.isfinite().all() for tensor in predictions)

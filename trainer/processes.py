@@ -1,0 +1,52 @@
+"""The processes that torchrun starts. Without it there is one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+from torch import distributed
+
+from ..kernels import pick_device
+from ..settings.machine import local_cores
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Processes:
+    rank: int = 0
+    count: int = 1
+    cores: int = 1  # for each
+
+    @property
+    def leads(self) -> bool:
+        """The first process alone validates, writes files and reads the clock."""
+        return self.rank == 0
+
+    def agreed(self, value: Value) -> Value:
+        """The leader's value, in every process."""
+        values = [value]
+        if self.count > 1:
+            distributed.broadcast_object_list(values, device=torch.device("cpu"))
+        return values[0]
+
+
+@contextmanager
+def joined(device_name: str) -> Iterator[Processes]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Processes(cores=local_cores())
+        return
+    on_gpus = pick_device(device_name).type == "cuda"
+    if on_gpus:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    # The others wait while the leader validates.
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=timedelta(hours=2))
+    try:
+        cores = max(1, local_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        yield Processes(distributed.get_rank(), distributed.get_world_size(), cores)
+    finally:
+        distributed.destroy_process_group()

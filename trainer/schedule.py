@@ -1,0 +1,82 @@
+"""How far training has come, by steps or by the clock, and the learning rate there."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..settings.schema import TrainSettings
+
+REFERENCE_BATCH = 8
+MAX_WARMUP = 0.25
+FINAL_RATE = 0.02
+VALIDATION_SHARE = 0.06  # of a budget
+MIN_VALIDATION_IMAGES = 24
+CLOSING_SECONDS = 3  # to write the model and exit
+
+
+def batch_scale(images_a_step: int) -> float:
+    """Adam's rate grows with the square root of the batch."""
+    return math.sqrt(images_a_step / REFERENCE_BATCH)
+
+
+def rate_factor(fraction: float, settings: TrainSettings, images_a_step: int) -> float:
+    """A linear warm-up, longer for the higher rate of a large batch, then a cosine decay."""
+    warmup = max(settings.warmup, min(settings.warmup * batch_scale(images_a_step), MAX_WARMUP))
+    if fraction < warmup:
+        return max(fraction / warmup, FINAL_RATE)
+    return FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * (fraction - warmup) / (1 - warmup))) / 2
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds beside the tensors."""
+
+    fraction: float = 0
+    seconds: float = 0  # over all runs of this training
+    validation_images: int = 0  # chosen at the first validation
+    validation_seconds: float = 0
+    history: list[dict[str, Any]] = field(default_factory=list)  # one entry a validation
+
+
+class Schedule:
+    """Training ends after `steps` or in time for `budget`, whichever comes first."""
+
+    def __init__(
+        self,
+        progress: Progress,
+        steps: int | None,
+        budget: float | None,
+        start: float,
+        validations: int,
+        val_images: int,
+    ) -> None:
+        self.progress, self.steps, self.budget = progress, steps, budget
+        self.validations, self.val_images = validations, val_images
+        self._start = start - progress.seconds
+        self._image_seconds = math.inf
+
+    def clock(self) -> float:
+        return time.monotonic() - self._start
+
+    def advance(self, step: int, step_seconds: float, batch: int) -> float:
+        """The fraction done after a step. Each step takes its share of what is left, so delays are made up for."""
+        # Validating an image takes about half as long as training on it. Early steps also compile kernels.
+        self._image_seconds = min(self._image_seconds, step_seconds / batch / 2)
+        fraction = self.progress.fraction
+        if self.budget:
+            each = self.progress.validation_seconds or self.validation_images() * self._image_seconds
+            reserved = (self.validations - len(self.progress.history)) * each + CLOSING_SECONDS
+            left = max(self.budget - self.clock() - reserved, 0)
+            fraction = fraction + (1 - fraction) * step_seconds / (left + step_seconds) if left else 1
+        return min(1, max(fraction, step / self.steps if self.steps else 0))
+
+    def validation_images(self) -> int:
+        """All of them, unless that would take too much of the budget."""
+        if self.progress.validation_images or not self.budget:
+            return self.progress.validation_images or self.val_images
+        affordable = VALIDATION_SHARE * self.budget / self.validations / self._image_seconds
+        return min(self.val_images, max(MIN_VALIDATION_IMAGES, int(affordable)))
+
+    def validation_due(self) -> bool:
+        return self.progress.fraction >= min(1, (len(self.progress.history) + 1) / self.validations)

@@ -1,0 +1,114 @@
+"""The eval and predict commands."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..dataset import Dataset, Sample, read_image
+from ..dataset.boxes import as_xywh
+from ..deploy.prediction import predict_source
+from ..detector.evaluation import Evaluation, crowded_metrics
+from ..detector.inference import Predictor
+from ..detector.nms import Detections
+from ..kernels import tune_process
+from ..settings.console import progress, say
+from ..settings.errors import UserError, unknown
+from ..settings.files import write_json
+from ..settings.layers import Layer, build_settings, flatten
+from ..settings.run import Run
+from . import load_detector
+from .opening import layers, open_dataset, stored_layer
+
+
+def _predictor(run: Run, given: Layer, model: Path | None) -> Predictor:
+    tune_process()
+    settings = build_settings(*layers(stored_layer(run.training_settings, run.settings), given))
+    return load_detector(model or run.model, flatten(settings))
+
+
+def _data_labels(model_classes: Sequence[str], data_classes: Sequence[str]) -> np.ndarray:
+    """The data's label for each of the model's classes, by name, or -1."""
+    labels = np.array([data_classes.index(name) if name in data_classes else -1 for name in model_classes])
+    if (labels < 0).all():
+        raise UserError(
+            f"The model's classes {list(model_classes)} and the data's {list(data_classes)} have no name in common. "
+            "Pass the model's dataset with --data."
+        )
+    if unlearned := [name for name in data_classes if name not in model_classes]:
+        say(f"The model does not know the classes {unlearned}; they score 0.")
+    return labels
+
+
+def _relabelled(found: Detections, labels: np.ndarray) -> Detections:
+    return found._replace(labels=labels[found.labels]).take(labels[found.labels] >= 0)
+
+
+def _coco_results(
+    samples: Sequence[Sample], detections: Sequence[Detections], ids: Sequence[int]
+) -> list[dict[str, Any]]:
+    return [
+        {"image_id": sample.id, "category_id": ids[label], "bbox": box, "score": score}
+        for sample, found in zip(samples, detections)
+        for box, score, label in zip(as_xywh(found.boxes).tolist(), found.scores.tolist(), found.labels.tolist())
+    ]
+
+
+def _split_name(dataset: Dataset, asked: str | None) -> str:
+    if asked is None and "test" not in dataset.splits:
+        say("The data has no test split; using val, on which the checkpoint was chosen.")
+        return "val"
+    split = {None: "test", "valid": "val"}.get(asked, str(asked))
+    if split not in dataset.splits:
+        raise unknown("split", split, dataset.splits)
+    return split
+
+
+def evaluate(
+    run: Run, given: Layer, split: str | None = None, model: Path | None = None, pictures: bool = True
+) -> dict[str, Any]:
+    predictor = _predictor(run, given, model)
+    with run.locked():
+        dataset = open_dataset(run.folder, predictor.settings)
+        split = _split_name(dataset, split)
+        samples, labels = dataset.splits[split], _data_labels(predictor.classes, dataset.classes)
+        detections = []
+        with progress("Detecting") as advance:
+            for found in predictor.detect(read_image(sample.path) for sample in samples):
+                detections.append(_relabelled(found, labels))
+                advance(len(detections) / len(samples))
+        limit, folder = predictor.settings.detect.max_detections, run.folder / "eval" / split
+        evaluation = Evaluation(samples, detections, dataset.classes, limit)
+        metrics = evaluation.metrics() | {
+            "crowded": crowded_metrics(samples, detections, dataset.classes, limit),
+            "split": split,
+            "max_detections": limit,
+            "confidence": predictor.confidence,
+            "folder": str(folder),
+        }
+        write_json(
+            folder / "detections.json", _coco_results(samples, detections, dataset.category_ids[split]), indent=None
+        )
+        write_json(folder / "metrics.json", metrics)
+        if pictures:
+            from ..report.plots import plot_confusion, plot_precision_recall  # matplotlib is slow to import
+            from ..report.worst import draw_worst_images
+
+            def candidates(image: np.ndarray) -> Detections:
+                return _relabelled(next(predictor.candidates([image])), labels)
+
+            plot_precision_recall(folder / "precision_recall.png", evaluation)
+            plot_confusion(folder / "confusion.png", evaluation, predictor.confidence)
+            draw_worst_images(folder / "worst", samples, detections, candidates, predictor.confidence)
+    return metrics
+
+
+def predict(
+    run: Run, given: Layer, source: Path, model: Path | None = None, output: Path | None = None
+) -> dict[str, Any]:
+    if not source.exists():
+        raise UserError(f"There is no image, folder or video at {source}.")
+    return predict_source(
+        _predictor(run, given, model), source, output or run.folder / "predictions" / source.resolve().stem
+    )
