@@ -97,7 +97,7 @@ def caching(args: argparse.Namespace, folder: Path) -> None:
 
 def _step_and_detection(task: Task, size: int, fast: bool) -> tuple[float, float]:
     learner = build_learner(task, Processes())
-    batch = next(Batches(task.train, size, task.settings.train, 0, Processes()).stream(0, learner.device))
+    batch = next(Batches(task.train, size, task.settings, Processes()).stream(0, learner.device))
     step = seconds(
         lambda: learner.step(*batch), warm=5 if learner.device.type == "cuda" else 1, repeats=3 if fast else 1
     )

@@ -32,16 +32,16 @@ def refuse_leaked_backbone(weights: Path, val: Sequence[Sample]) -> None:
         )
 
 
-def _prepare(sample: Sample, size: int) -> tuple[np.ndarray, Targets]:
-    view = fixed_view(sample, size)
-    return view.pixels, assign(view.boxes, view.labels, view.ignored, size)
+def _prepare(sample: Sample, settings: Settings) -> tuple[np.ndarray, Targets]:
+    view = fixed_view(sample, settings.cache.size)
+    return view.pixels, assign(view.boxes, view.labels, view.ignored, settings.cache.size, settings.head.reach)
 
 
-def _views(samples: Sequence[Sample], size: int, batch: int) -> Iterator[tuple[Tensor, Targets]]:
+def _views(samples: Sequence[Sample], settings: Settings, batch: int) -> Iterator[tuple[Tensor, Targets]]:
     """Threads decode each batch while the backbone works on the one before."""
     with ThreadPoolExecutor() as threads:
         chunks = (samples[start : start + batch] for start in range(0, len(samples), batch))
-        started = (threads.map(_prepare, chunk, [size] * batch) for chunk in chunks)
+        started = (threads.map(_prepare, chunk, [settings] * batch) for chunk in chunks)
         current = next(started, None)
         while current:
             following = next(started, None)
@@ -56,7 +56,7 @@ def backbone_batches(samples: Sequence[Sample], settings: Settings) -> Iterator[
     backbone = load_backbone(settings.backbone).folded()
     backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     batch = max(1, PIXELS_A_BATCH.get(device.type, PIXELS_A_BATCH["cpu"]) // size**2)
-    for images, targets in _views(samples, size, batch):
+    for images, targets in _views(samples, settings, batch):
         with autocast(device, pick_dtype(settings.precision, device)):
             maps = backbone(images.to(device))
         yield maps, targets

@@ -36,7 +36,9 @@ def expected_header(dataset: Dataset, settings: Settings) -> Header:
     if all(sample.ignored.all() for sample in val):
         raise UserError(f"None of the {len(val)} images that would score trials has a box. Raise cache.val_images.")
     size = settings.cache.size
-    identity = digest(fingerprint(train), fingerprint(val), dataset.classes, backbone_identity(settings), size)
+    identity = digest(
+        fingerprint(train), fingerprint(val), dataset.classes, backbone_identity(settings), size, settings.head.reach
+    )
     return Header(identity, list(dataset.classes), size, len(train), len(val))
 
 

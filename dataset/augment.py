@@ -1,6 +1,7 @@
 """Random training views: zoom, crop, mirror, colour and mosaic."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +12,14 @@ from .boxes import mirrored
 from .transforms import View, scaled, window
 
 LUMA = np.array([0.299, 0.587, 0.114])
+FULL_STRENGTH_EPOCH = 40
+
+
+def eased(settings: TrainSettings, epoch: int) -> TrainSettings:
+    """Augmentation slows learning, and only pays once images have been seen often enough to be memorised."""
+    strength = min(1, epoch / FULL_STRENGTH_EPOCH)
+    mild = 0.25 + 0.75 * strength
+    return replace(settings, zoom=settings.zoom**mild, colour=settings.colour * mild, mosaic=settings.mosaic * strength)
 
 
 def _recoloured(pixels: np.ndarray, strength: float, rng: Generator) -> np.ndarray:

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from ..kernels import autocast
 from .graphs import Graphed
 from .loss import loss_sums, mean_terms
+from .muon import Muon
 from .targets import Targets
 
 DIVERGENCE_CHECK_STEPS = 25  # looking at the loss waits for the device
@@ -26,9 +28,10 @@ def _changing(model: nn.Module) -> list[Tensor]:
 
 
 class Learner:
-    """AdamW on a model, and `average`, a copy that holds a running average of its weights.
+    """Trains a model, and keeps `average`, a copy that holds a running average of its weights.
 
-    `groups` are the optimizer's parameter groups, each with its `lr` and `weight_decay`.
+    `groups` are the parameter groups, each with its `lr` and `weight_decay`. They go to AdamW,
+    or to Muon where they say `"muon": True`.
     Under torchrun, gradients are those of the loss over all processes' images.
     """
 
@@ -42,25 +45,35 @@ class Learner:
         self.average.eval()
         self.steps = 0
         self.processes = distributed.get_world_size() if distributed.is_initialized() else 1
-        # A static graph lets DDP cope with backbone stages that a pyramid does not read.
-        self._forward = nn.parallel.DistributedDataParallel(model, static_graph=True) if self.processes > 1 else model
+        # A backbone may be resting, or have stages that the pyramid does not read.
+        self._forward = DistributedDataParallel(model, find_unused_parameters=True) if self.processes > 1 else model
         self._graphed = Graphed() if self.device.type == "cuda" and self.processes == 1 else None
-        self._rates = [group["lr"] for group in groups]
+        groups = [group | {"peak_lr": group["lr"]} for group in groups]
         if self._graphed:  # a graph reads its rates from the device
             groups = [group | {"lr": torch.tensor(group["lr"], device=self.device)} for group in groups]
         fused = self.device.type in ("cpu", "cuda")
-        self.optimizer = torch.optim.AdamW(groups, fused=fused, capturable=bool(self._graphed))
+        adam, muon = ([group for group in groups if group.get("muon", False) == kind] for kind in (False, True))
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(adam, fused=fused, capturable=bool(self._graphed)),
+            *([Muon(muon, dtype)] if muon else []),
+        ]
+
+    def forget_graph(self) -> None:
+        """Call this when the model has changed what it computes."""
+        self._graphed = self._graphed and Graphed()
 
     def step(self, inputs: Tensor | Sequence[Tensor], targets: Targets, rate_factor: float = 1) -> Tensor:
         """Learn from one batch and return its three loss terms. It never waits for the device."""
-        for group, rate in zip(self.optimizer.param_groups, self._rates):
-            group["lr"] = group["lr"].fill_(rate * rate_factor) if self._graphed else rate * rate_factor
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+            for group in optimizer.param_groups:
+                rate = group["peak_lr"] * rate_factor
+                group["lr"] = group["lr"].fill_(rate) if self._graphed else rate
 
         def update(labels: Tensor, distances: Tensor, *maps: Tensor) -> Tensor:
             return self._update(maps[0] if isinstance(inputs, Tensor) else list(maps), Targets(labels, distances))
 
         tensors = [*targets, *([inputs] if isinstance(inputs, Tensor) else inputs)]
-        self.optimizer.zero_grad()
         terms = self._graphed(update, *tensors) if self._graphed else update(*tensors)
         # The window starts short, so that the average forgets the untrained weights.
         torch._foreach_lerp_(self._averages, self._weights, max(1 - self.averaging, 4 / (self.steps + 4)))
@@ -77,29 +90,27 @@ class Learner:
         terms.sum().backward()
         if self.clip:
             nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            optimizer.step()
         return terms.detach()
 
     def state_dict(self) -> dict[str, Tensor]:
         """All that resuming needs, as tensors alone."""
-        state = {f"model.{name}": value for name, value in self.model.state_dict().items()}
-        state |= {f"average.{index}": value for index, value in enumerate(self._averages)}
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            state |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
+        state = {f"model/{name}": value for name, value in self.model.state_dict().items()}
+        state |= {f"average/{index}": value for index, value in enumerate(self._averages)}
+        for name, parameter in self.model.named_parameters():
+            for optimizer in self.optimizers:
+                state |= {f"moment/{name}/{key}": value for key, value in optimizer.state.get(parameter, {}).items()}
         return state | {"steps": torch.tensor(self.steps)}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.steps = int(state["steps"])
-        self.model.load_state_dict({name: state[f"model.{name}"] for name in self.model.state_dict()})
+        self.model.load_state_dict({name: state[f"model/{name}"] for name in self.model.state_dict()})
         for index, average in enumerate(self._averages):
-            average.copy_(state[f"average.{index}"])
-        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
-        for index, parameter in enumerate(parameters):
-            if f"optimizer.{index}.step" not in state:  # it has never had a gradient
-                continue
+            average.copy_(state[f"average/{index}"])
+        owners = {p: optimizer for optimizer in self.optimizers for g in optimizer.param_groups for p in g["params"]}
+        for path in (path for path in state if path.startswith("moment/")):
+            _, name, key = path.split("/")
+            parameter, value = self.model.get_parameter(name), state[path].to(self.device)
             # The fused optimizer needs moments laid out in memory like their parameter.
-            moments = {
-                name: torch.empty_like(parameter).copy_(state[f"optimizer.{index}.{name}"])
-                for name in ("exp_avg", "exp_avg_sq")
-            }
-            self.optimizer.state[parameter] = moments | {"step": state[f"optimizer.{index}.step"].to(self.device)}
+            owners[parameter].state[parameter][key] = torch.empty_like(parameter).copy_(value) if value.ndim else value

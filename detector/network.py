@@ -40,7 +40,7 @@ class Detector(nn.Module):
     def __init__(self, backbone: Backbone, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint = b = blueprint
-        self.backbone = backbone
+        self.backbone, self.backbone_rests = backbone, False
         self.pyramid = Pyramid(b.genotype.fpn, backbone.channels, b.fpn_width, b.head_width)
         self.head = Head(b.genotype.head, b.head_width, len(b.classes), b.groups, b.centerness)
         self.to(memory_format=torch.channels_last)
@@ -52,4 +52,8 @@ class Detector(nn.Module):
             self.backbone.body = convert_sync_batchnorm(self.backbone.body)  # timm's also keeps fused activations
 
     def forward(self, images: Tensor) -> Predictions:
-        return self.head(self.pyramid(self.backbone(images)))
+        if not self.backbone_rests:
+            return self.head(self.pyramid(self.backbone(images)))
+        with torch.no_grad():
+            taps = self.backbone(images)
+        return self.head(self.pyramid(taps))

@@ -30,8 +30,8 @@ def locations(height: int, width: int) -> np.ndarray:
     return np.concatenate(levels).astype(np.float32)
 
 
-def assign(boxes: np.ndarray, labels: np.ndarray, ignored: np.ndarray, size: int) -> Targets:
-    """Targets for one `size` x `size` view."""
+def assign(boxes: np.ndarray, labels: np.ndarray, ignored: np.ndarray, size: int, reach: float) -> Targets:
+    """Targets for one `size` x `size` view. A `reach` above 1 sends objects to finer levels than FCOS does."""
     x, y, stride = locations(size, size).T
     sides = np.stack(
         [x - boxes[:, [0]], y - boxes[:, [1]], boxes[:, [2]] - x, boxes[:, [3]] - y]
@@ -41,7 +41,7 @@ def assign(boxes: np.ndarray, labels: np.ndarray, ignored: np.ndarray, size: int
     distances = np.ones((len(x), 4), np.float32)
     if not ignored.all():
         sides, inside, labels = sides[:, ~ignored], inside[~ignored], labels[~ignored]
-        owner = _owners(sides, inside, stride, size)
+        owner = _owners(sides, inside, stride, LEVEL_LIMITS * size * reach)
         (positive,) = np.nonzero(owner >= 0)
         owned = sides[:, owner[positive], positive].T / stride[positive, None]
         covered = inside[owner[positive], positive, None]
@@ -50,12 +50,12 @@ def assign(boxes: np.ndarray, labels: np.ndarray, ignored: np.ndarray, size: int
     return Targets(torch.from_numpy(location_labels), torch.from_numpy(distances))
 
 
-def _owners(sides: np.ndarray, inside: np.ndarray, stride: np.ndarray, size: int) -> np.ndarray:
+def _owners(sides: np.ndarray, inside: np.ndarray, stride: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """The index of each location's box, or -1."""
     left, top, right, bottom = sides
     level = np.searchsorted(STRIDES, stride)
-    reach = sides.max(0)
-    on_level = (reach > LEVEL_LIMITS[level] * size) & (reach <= LEVEL_LIMITS[level + 1] * size)
+    farthest = sides.max(0)
+    on_level = (farthest > limits[level]) & (farthest <= limits[level + 1])
     off_x, off_y = abs(left - right) / 2, abs(top - bottom) / 2
     claims = inside & on_level & (np.maximum(off_x, off_y) < CENTRE_RADIUS * stride)
     areas = (left + right)[:, 0] * (top + bottom)[:, 0]
@@ -65,7 +65,8 @@ def _owners(sides: np.ndarray, inside: np.ndarray, stride: np.ndarray, size: int
     # if possible one inside it, and then one on its own level.
     for box in np.setdiff1d(np.arange(len(areas)), owner):
         spare = (owner < 0) | (np.bincount(owner + 1)[owner + 1] > 1)
-        cost = np.hypot(off_x[box], off_y[box]) + size * (2 * ~on_level[box] + 4 * ~inside[box])
+        distance = np.hypot(off_x[box], off_y[box])
+        cost = distance + distance.max() * (~on_level[box] + 2 * ~inside[box])
         if spare.any():
             owner[np.where(spare, cost, np.inf).argmin()] = box
     return owner

@@ -59,7 +59,7 @@ def tune_rates(task: Task, budget: float | None) -> dict[str, Any]:
         own = {"lr": train.lr, "weight_decay": train.weight_decay}
         results: Any = tune.Tuner(
             tune.with_resources(trainable, {"cpu": capacity.threads, "gpu": int(capacity.gpu)}),
-            param_space={"lr": tune.loguniform(2.5e-4, 8e-3), "weight_decay": tune.loguniform(1e-3, 0.5)},
+            param_space={"lr": tune.loguniform(5e-4, 1e-2), "weight_decay": tune.loguniform(1e-3, 0.2)},
             tune_config=tune.TuneConfig(
                 metric="AP",
                 mode="max",

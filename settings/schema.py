@@ -37,6 +37,7 @@ class CacheSettings:
 class HeadSettings:
     groups: int = within(32, 1)
     centerness: str = one_of("class", "box")
+    reach: float = within(1.0, 0.1, 20)  # multiplies the range of object sizes that each level takes
 
 
 @dataclass
@@ -58,7 +59,7 @@ class SearchSettings:
     round: int = within(8, 2)
     lookahead: int = within(4, 0)
     lr: float = within(0.02, 0)
-    entropy: float = within(0.01, 0)
+    entropy: float = within(0.03, 0)
     gpu_trials: int = within(4, 1, 64)  # in flight on one GPU
 
 
@@ -70,18 +71,20 @@ class TrainSettings:
     head_width: int = within(256, 2, 2048, multiple=2)
     epochs: float | None = within(None, 0.001)
     batch: int = within(16, 1)  # for each process
-    lr: float = within(2e-3, 0)  # at 8 images a step; it grows with the square root of the batch
-    backbone_lr_ratio: float = within(0.2, 0)
-    weight_decay: float = within(0.05, 0)
+    lr: float = within(3e-3, 0)  # at 8 images a step; it grows with the square root of the batch
+    backbone_lr_ratio: float = within(0.05, 0)
+    muon_lr_ratio: float = within(8.0, 0)  # 0 leaves the filters to AdamW
+    weight_decay: float = within(0.02, 0)
     warmup: float = within(0.05, 0, 0.5)
     clip: float = within(10.0, 0)
     averaging: float = within(0.999, 0, 0.99999)
     frozen_stride: int = within(4, 0, 32)
+    frozen_steps: int = within(600, 0)  # for which the whole backbone is frozen
     frozen_norm: bool = True
     flip: bool = True
-    zoom: float = within(1.3, 1, 4)
-    mosaic: float = within(0.3, 0, 1)
-    colour: float = within(0.2, 0, 1)
+    zoom: float = within(1.4, 1, 4)
+    mosaic: float = within(0.4, 0, 1)
+    colour: float = within(0.3, 0, 1)
     validations: int = within(4, 1)
     hold_out_proxy: bool = False
     tune_trials: int = within(8, 2)

@@ -13,7 +13,14 @@ TINY = [
     *("--preset", "demo", "--backbone", "resnet18.a1_in1k", "--device", "cpu"),
     *("cache.size=64", "cache.val_images=8", "proxy.steps=3", "proxy.batch=4", "search.round=2"),
     *("proxy.fpn_width=16", "proxy.head_width=32", "head.groups=4"),
-    *("train.size=64", "train.fpn_width=16", "train.head_width=16", "train.epochs=1", "train.validations=2"),
+    *(
+        "train.size=64",
+        "train.fpn_width=16",
+        "train.head_width=16",
+        "train.epochs=1",
+        "train.validations=2",
+        "train.frozen_steps=4",
+    ),
 ]
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 
@@ -22,9 +21,8 @@ def gradient(data):
         settings = build_settings(choices, {f"train.{key}": value for key, value in train.items()})
         learner = build_learner(Task(NAS_FCOS, dataset.classes, (), (), settings), processes)
         learner.model.pyramid.eval()  # its batch norms would see other images in each process
-        batches = Batches(dataset.splits["train"], 96, settings.train, 0, processes)
-        with patch.object(learner.optimizer, "step"):
-            learner.step(*next(batches.stream(3, learner.device)))
+        batches = Batches(dataset.splits["train"], 96, settings, processes)
+        learner.step(*next(batches.stream(3, learner.device)))
         result = torch.cat([p.grad.flatten() for p in learner.model.parameters() if p.requires_grad])
         return result if processes.leads else None
 

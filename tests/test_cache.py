@@ -31,7 +31,7 @@ def test_rows_hold_the_backbones_features_and_the_views_targets(run, scenes):
     for row, view in enumerate(fixed_view(sample, 64) for sample in (val[0], train[0])):
         for got, want in zip(maps, backbone(torch.from_numpy(view.pixels).permute(2, 0, 1)[None]), strict=True):
             assert relative_error(got[row], want[0].double()) < 3e-2  # the backbone may have run in bf16
-        assert all(torch.equal(got[row], want) for got, want in zip(targets, assign(*view[1:], 64)))
+        assert all(torch.equal(got[row], want) for got, want in zip(targets, assign(*view[1:], 64, reach=2)))
 
 
 def test_a_current_cache_is_kept_and_a_stale_one_is_not(run, scenes, tmp_path):

@@ -5,27 +5,27 @@ import torch
 from nasfcos.controller import make_controller
 from nasfcos.settings.schema import SearchSettings
 
-COUNTS = [3, 4, 5, 6, 6, 6, 6, 6, 6]
+COUNTS = [3, 6, 4, 6, 5, 6, 6, 6, 3, 6, 4, 6, 5, 6, 6, 6]
 
 
-def chained(choices):
-    """No choice is good in itself: each must follow the one before. 3 of 2.8 million sequences are best."""
-    return sum(after == (before + 1) % count for before, after, count in zip(choices, choices[1:], COUNTS[1:]))
+def matched(choices):
+    """No choice is good in itself: each second one must follow from the one before. One in 1.7 million is best."""
+    return sum(second == (first + 1) % 6 for first, second in zip(choices[::2], choices[1::2]))
 
 
 def trials_to_optimum(strategy, seed, limit):
     controller, rng = make_controller(COUNTS, SearchSettings(strategy=strategy), seed), np.random.default_rng(seed)
     for done in range(8, limit + 1, 8):
         asked = [controller.ask(rng) for _ in range(8)]
-        if max(map(chained, asked)) == len(COUNTS) - 1:
+        if max(map(matched, asked)) == len(COUNTS) // 2:
             return done
-        controller.tell(asked, [chained(choices) for choices in asked])
+        controller.tell(asked, [matched(choices) for choices in asked])
     return None
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_it_solves_dependent_decisions_long_before_random_search(seed):
-    assert trials_to_optimum("reinforce", seed, limit=2000)
+    assert trials_to_optimum("reinforce", seed, limit=1000)
     assert not trials_to_optimum("random", seed, limit=20_000)
 
 

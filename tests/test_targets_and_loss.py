@@ -13,10 +13,10 @@ from nasfcos.detector.targets import IGNORED, Targets, assign, locations
 from nasfcos.space.head import Predictions
 
 
-def targets(boxes, ignored=None, size=800):
+def targets(boxes, ignored=None, size=800, reach=1):
     """Box i has class i."""
     boxes = np.array(boxes, np.float32).reshape(-1, 4)
-    return assign(boxes, np.arange(len(boxes)), np.array(ignored or [False] * len(boxes), bool), size)
+    return assign(boxes, np.arange(len(boxes)), np.array(ignored or [False] * len(boxes), bool), size, reach)
 
 
 def where(found, label, size=800):
@@ -34,6 +34,7 @@ def test_levels_scale_with_the_input():
     box = [[40, 40, 140, 140]]  # its central locations reach 50 to 74 px
     assert {stride for *_, stride in where(targets(box), 1)} == {8, 16}
     assert {stride for *_, stride in where(targets(box, size=256), 1, 256)} <= {32, 64}  # 41-82 and 82-164 px
+    assert {stride for *_, stride in where(targets(box, reach=2), 1)} == {8}
 
 
 def test_the_smaller_box_wins_a_location():

@@ -15,8 +15,10 @@ from safetensors.torch import load_file
 
 from nasfcos.dataset.augment import augmented
 from nasfcos.dataset.transforms import View
+from nasfcos.detector.backbone import Backbone
 from nasfcos.detector.learner import Learner
 from nasfcos.detector.model_file import load_model
+from nasfcos.detector.muon import Muon
 from nasfcos.settings.schema import TrainSettings
 from nasfcos.trainer import schedule
 from nasfcos.workflow import build_network
@@ -172,3 +174,25 @@ def test_the_bare_network_serves_another_trainer():
     assert (classes.shape, distances.shape, centerness.shape) == ((2, 169, 3), (2, 169, 4), (2, 169))
     (classes.sum() + distances.sum() + centerness.sum()).backward()
     assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+@pytest.mark.parametrize("shape", [(32, 16, 3, 3), (64, 16, 1, 1)], ids=str)
+def test_muon_follows_pytorchs(shape):
+    filters = torch.randn(shape).contiguous(memory_format=torch.channels_last).requires_grad_()
+    start, matrix = filters.detach().clone(), filters.detach().flatten(1).clone().requires_grad_()
+    stretch = max(1, len(matrix) / matrix.shape[1]) ** 0.5  # PyTorch raises the rate of tall matrices
+    ours = Muon([{"params": [filters], "lr": 0.1 * stretch, "weight_decay": 0.05 / stretch}], torch.float32)
+    theirs = torch.optim.Muon([matrix], lr=0.1, weight_decay=0.05, momentum=0.9)
+    for _ in range(3):
+        filters.grad = torch.randn(shape)
+        matrix.grad = filters.grad.flatten(1).clone()
+        ours.step()
+        theirs.step()
+    assert relative_error(filters - start, (matrix.view(shape) - start).double()) < 0.05  # theirs is bf16
+
+
+def test_the_backbone_rests_first(train, tmp_path):
+    pretrained = Backbone("resnet18.a1_in1k", pretrained=True).body.layer3[0].conv1.weight
+    for steps, rested in ((100, True), (4, False)):
+        model, _ = load_model(Path(nasfcos(*train(), f"train.frozen_steps={steps}")["model"]))
+        assert torch.equal(model.backbone.body.layer3[0].conv1.weight, pretrained) == rested

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..dataset import Sample
-from ..dataset.augment import augmented
+from ..dataset.augment import augmented, eased
 from ..dataset.transforms import View, scale_for, scaled, whole_view
 from ..detector.targets import Targets, assign, stack_targets
-from ..settings.schema import TrainSettings
+from ..settings.schema import Settings
 from .processes import Processes
 
 DECODED_BYTES = 2**30  # of images kept in memory, by all loaders together
@@ -22,10 +22,9 @@ MAX_LOADERS = 12
 
 
 class Batches(Dataset):
-    def __init__(
-        self, samples: Sequence[Sample], size: int, settings: TrainSettings, seed: int, processes: Processes
-    ) -> None:
-        self.samples, self.size, self.settings, self.seed, self.processes = samples, size, settings, seed, processes
+    def __init__(self, samples: Sequence[Sample], size: int, settings: Settings, processes: Processes) -> None:
+        self.samples, self.size, self.processes = samples, size, processes
+        self.settings, self.seed, self.reach = settings.train, settings.seed, settings.head.reach
         self._decoded: dict[int, View] = {}
         self._room = DECODED_BYTES
         self._epoch, self._order = -1, np.arange(0)
@@ -50,10 +49,10 @@ class Batches(Dataset):
             self._view(self._order[place]),
             lambda: self._view(int(rng.integers(len(self.samples)))),
             self.size,
-            self.settings,
+            eased(self.settings, epoch),
             rng,
         )
-        return view.pixels, assign(view.boxes, view.labels, view.ignored, self.size)
+        return view.pixels, assign(view.boxes, view.labels, view.ignored, self.size, self.reach)
 
     def __getitem__(self, step: int) -> tuple[Tensor, Targets]:
         first = (step * self.processes.count + self.processes.rank) * self.settings.batch

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from ..dataset import Sample, read_image
 from ..detector.evaluation import Evaluation
@@ -22,8 +21,9 @@ from ..settings.errors import UserError
 from ..settings.schema import Settings
 from ..space import Genotype
 from .batches import Batches
+from .groups import parameter_groups
 from .processes import Processes
-from .schedule import Progress, Schedule, batch_scale, rate_factor
+from .schedule import Progress, Schedule, rate_factor
 
 
 class Diverged(UserError):
@@ -41,17 +41,6 @@ class Task:
     settings: Settings
 
 
-def _parameter_groups(model: Detector, lr: float, backbone_ratio: float, decay: float) -> list[dict[str, Any]]:
-    """The pretrained backbone learns more slowly. Only filters decay: not biases, norms or gains."""
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            is_filter = parameter.ndim > 1 and name.endswith("weight")
-            key = lr * backbone_ratio if name.startswith("backbone.") else lr, decay if is_filter else 0.0
-            groups.setdefault(key, []).append(parameter)
-    return [{"params": params, "lr": rate, "weight_decay": decay} for (rate, decay), params in groups.items()]
-
-
 def build_learner(task: Task, processes: Processes) -> Learner:
     settings, train = task.settings, task.settings.train
     device = pick_device(settings.device)
@@ -61,8 +50,7 @@ def build_learner(task: Task, processes: Processes) -> Learner:
     model = Detector(backbone, Blueprint.of(task.genotype, task.classes, settings)).to(device)
     if processes.count > 1 and device.type == "cuda":
         model.synchronise_norms()
-    lr = train.lr * batch_scale(train.batch * processes.count)
-    groups = _parameter_groups(model, lr, train.backbone_lr_ratio, train.weight_decay)
+    groups = parameter_groups(model, train, train.batch * processes.count)
     return Learner(model, groups, train.averaging, pick_dtype(settings.precision, device), train.clip)
 
 
@@ -87,10 +75,11 @@ class Training:
     def steps(self) -> Iterator[dict[str, Any] | None]:
         """Yields after every step: the validation that followed it, if one did. Only the leader validates."""
         settings, learner, progress = self.task.settings, self.learner, self.progress
-        batches = Batches(self.task.train, self.average.blueprint.size, settings.train, settings.seed, self.processes)
+        batches = Batches(self.task.train, self.average.blueprint.size, settings, self.processes)
         stream, recent = batches.stream(learner.steps, learner.device), []
         while progress.fraction < 1:
             began = time.monotonic()
+            self._rest_backbone(learner.steps < settings.train.frozen_steps)
             with use_fast_kernels(settings.kernels == "fast"):
                 terms = learner.step(*next(stream), rate_factor(progress.fraction, settings.train, self.images_a_step))
             recent.append(terms.clone())
@@ -103,6 +92,13 @@ class Training:
             validation = self._validate() if validates else None
             progress.seconds = self.schedule.clock()
             yield validation
+
+    def _rest_backbone(self, rests: bool) -> None:
+        """Steps cost half as much while it rests, and an untrained head's gradients would only spoil it."""
+        model: Any = self.learner.model
+        if model.backbone_rests != rests:
+            model.backbone_rests = rests
+            self.learner.forget_graph()
 
     def check_finite(self) -> None:
         """A step that goes wrong spreads to all weights, so the last layer's stand for them."""
