@@ -26,7 +26,6 @@ def _private_environment(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "HOME": str(home),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every port on loopback, on Linux too; read at import
-        "RAY_gcs_rpc_server_reconnect_timeout_s": "15",  # how long its agents outlive a killed command
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": TOKEN,
     }

@@ -181,6 +181,10 @@ def addresses(processes):
     return {getattr(address, "ipv4_mapped", None) or address for address in map(ipaddress.ip_address, found)}
 
 
+def survivors(processes, seconds):
+    return [p for p in psutil.wait_procs(processes, timeout=seconds)[1] if p.status() != psutil.STATUS_ZOMBIE]
+
+
 @pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two cores")
 def test_a_ray_search_stays_on_loopback_and_survives_a_killed_worker_and_driver(run, finished, tmp_path, monkeypatch):
     (long := tmp_path / ("long" * 30)).mkdir()
@@ -197,11 +201,11 @@ def test_a_ray_search_stays_on_loopback_and_survives_a_killed_worker_and_driver(
     wait_until(lambda: len(journal(run)) >= 14, driver)
     family = psutil.Process(driver.pid).children(recursive=True)
     driver.kill()
-    alive = psutil.wait_procs(family, timeout=30)[1]
-    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    assert all("Agent" in process.name() for process in survivors(family, 5))
 
     resumed = spawn(*command)
     assert resumed.wait(300) == 0, resumed.stdout.read()
+    assert not survivors(family, 90)  # Ray's two idle agents first try to report for a minute
     ours, alone = journal(run), journal(finished)
     assert [line["trial"] for line in ours] == list(range(19)) and {line["status"] for line in ours} == {"ok"}
     # The first rounds are sampled before anything is learned; other thread counts round rewards differently.

@@ -152,7 +152,7 @@ def test_two_processes_have_the_gradients_of_one(scenes, tmp_path):
 
 
 def test_training_under_torchrun(train):
-    result = json.loads(torchrun("-m", "nasfcos.scripts", *train(), "--json"))
+    result = json.loads(torchrun("-m", "--", "nasfcos.scripts", *train(), "--json"))
     assert result["history"][-1]["step"] == 6  # 42 images, 8 a step
     assert load_model(Path(result["model"]))[0].blueprint.size == 64
 
