@@ -51,7 +51,7 @@ def _offset(block: int, point: int, tile: int) -> int:
 
 @helper
 def _multiply(tiles: ndarray, filters: ndarray, count: int, products: ndarray) -> None:
-    """`filters` is (points, out / LANES, in, LANES)."""
+    """`filters` is (points, out / LANES, in, LANES). Rows past `count` hold leftovers that nothing reads."""
     for point in range(POINTS):
         for out in range(len(products)):
             for t in range(0, count, LANES):
@@ -175,7 +175,7 @@ def _schedule(xs: Sequence[Tensor], weight: Tensor, whole_images: bool) -> tuple
     parts = len(xs[0]) if whole_images else len(places)
     threads = min(torch.get_num_threads(), parts)
     shares = np.arange(threads + 1) * parts // threads * (len(places) // parts)
-    tiles, products = (torch.zeros(threads, c // LANES, POINTS, CHUNK, LANES) for c in weight.shape[1::-1])
+    tiles, products = (torch.empty(threads, c // LANES, POINTS, CHUNK, LANES) for c in weight.shape[1::-1])
     return places, shares, tiles, products
 
 
