@@ -13,7 +13,7 @@ from ..dataset.transforms import fixed_view
 from ..detector.model_file import read_header
 from ..detector.targets import Targets, assign, stack_targets
 from ..detector.weights import load_backbone
-from ..kernels import autocast, pick_device, pick_dtype
+from ..kernels import computing, pick_device, tune_process
 from ..settings.errors import UserError
 from ..settings.schema import Settings
 from .store import Batch
@@ -52,11 +52,12 @@ def _views(samples: Sequence[Sample], settings: Settings, batch: int) -> Iterato
 
 @torch.no_grad()
 def backbone_batches(samples: Sequence[Sample], settings: Settings) -> Iterator[Batch]:
+    tune_process()
     device, size = pick_device(settings.device), settings.cache.size
     backbone = load_backbone(settings.backbone).folded()
     backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     batch = max(1, PIXELS_A_BATCH.get(device.type, PIXELS_A_BATCH["cpu"]) // size**2)
     for images, targets in _views(samples, settings, batch):
-        with autocast(device, pick_dtype(settings.precision, device)):
+        with computing(settings, device):
             maps = backbone(images.to(device))
         yield maps, targets

@@ -106,8 +106,10 @@ class Features:
             self._columns = [_mapped(path, file[name]) for name in names]
         self.channels = [column.shape[3] for column in self._columns[:-2]]
         size = sum(column.nbytes for column in self._columns)
-        if device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
-            self._columns = [column.to(device) for column in self._columns]
+        if device.type == "cuda":
+            torch.cuda.empty_cache()  # or what earlier work freed would still count as used
+            if size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+                self._columns = [column.to(device) for column in self._columns]
 
     def index(self, rows: Sequence[int] | Tensor) -> Tensor:
         """Row numbers, on the device where `batch` needs them."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ from torch import Tensor
 from ..dataset import read_image
 from ..dataset.boxes import box_areas, mirrored
 from ..dataset.transforms import cut, rescale, scale_for
-from ..kernels import autocast, pick_dtype, use_fast_kernels
+from ..kernels import computing
 from ..settings.errors import UserError
 from ..settings.schema import Settings
 from ..space.head import Predictions
@@ -32,6 +33,16 @@ def decode(predictions: Predictions, height: int, width: int) -> tuple[Tensor, T
     before, after = (predictions.distances * strides).chunk(2, -1)
     scores = predictions.classes.sigmoid() * predictions.centerness.sigmoid()[..., None]
     return torch.cat([centres - before, centres + after], -1), scores
+
+
+@contextmanager
+def _without_cudnn_timing() -> Iterator[None]:
+    """cuDNN would time its algorithms again for every new shape of image."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 class Predictor:
@@ -83,10 +94,7 @@ class Predictor:
     @torch.no_grad()
     def _run(self, batch: np.ndarray) -> list[Detections]:
         settings = self.settings
-        with (
-            use_fast_kernels(settings.kernels == "fast"),
-            autocast(self.device, pick_dtype(settings.precision, self.device)),
-        ):
+        with computing(settings, self.device), _without_cudnn_timing():
             predictions = self.model(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2))
         boxes, scores = decode(predictions, *batch.shape[1:3])
         count = min(CANDIDATES_A_DETECTION * settings.detect.max_detections, scores[0].numel())

@@ -1,6 +1,6 @@
 """The network's costly operations. Each is one function, with a portable form and a kernel for some devices."""
 
-from .devices import autocast, pick_device, pick_dtype, tune_process
+from .devices import autocast, computing, pick_device, pick_dtype, tune_process
 from .dispatch import use_fast_kernels
 from .portable import (
     batch_norm_relu,
@@ -17,6 +17,7 @@ from .portable import (
 __all__ = [
     "autocast",
     "batch_norm_relu",
+    "computing",
     "conv1x1",
     "conv3x3",
     "deform_conv",

@@ -2,10 +2,14 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
 from ..settings.errors import UserError
+from ..settings.schema import Settings
+from .dispatch import use_fast_kernels
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -40,6 +44,13 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     # Cached casts would outlive a CUDA graph's capture.
     device_type = "cpu" if dtype == torch.float32 else device.type
     return torch.autocast(device_type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
+
+
+@contextmanager
+def computing(settings: Settings, device: torch.device) -> Iterator[None]:
+    """A forward pass, with the kernels and the precision that the settings ask for."""
+    with use_fast_kernels(settings.kernels == "fast"), autocast(device, pick_dtype(settings.precision, device)):
+        yield
 
 
 def tune_process() -> None:

@@ -11,6 +11,7 @@ from ..cache.store import Features
 from ..detector.learner import DIVERGENCE_CHECK_STEPS, Learner
 from ..detector.loss import TERMS, loss_sums, mean_terms
 from ..kernels import autocast
+from ..settings.errors import is_out_of_memory
 from ..settings.schema import Settings
 from ..space.head import Head
 from ..space.pyramid import Pyramid
@@ -66,8 +67,7 @@ def trial(job: Job, features: Features, settings: Settings) -> Generator[None, N
         yield from fit(learner, features, settings, proxy.steps)
         losses = validation_losses(learner.average, features, proxy.batch)
     except (MemoryError, RuntimeError) as error:
-        # The CPU's allocator raises a plain RuntimeError.
-        if isinstance(error, (MemoryError, torch.OutOfMemoryError)) or "can't allocate memory" in str(error):
+        if is_out_of_memory(error):
             return Outcome("out_of_memory", 0, time.perf_counter() - start)
         raise
     if not math.isfinite(sum(losses.values())):

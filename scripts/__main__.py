@@ -1,4 +1,4 @@
-"""`python -m nasfcos.scripts`, which is how torchrun starts the command."""
+"""For torchrun: `torchrun --nproc-per-node 2 -m -- nasfcos.scripts train`. Without `--`, it misreads `--run`."""
 
 import sys
 

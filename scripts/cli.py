@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from importlib import import_module
 
 from nasfcos.scripts.options import given_settings
-from nasfcos.settings.errors import UserError
+from nasfcos.settings.errors import UserError, is_out_of_memory
 
 COMMANDS = {
     "check": "check",
@@ -49,6 +49,11 @@ def main(words: Sequence[str] | None = None) -> int:
             result = args.command.execute(args, given_settings(args, overrides))
     except (UserError, OSError) as error:
         print(f"nasfcos: {error}", file=sys.stderr)
+        return USER_ERROR
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        print("nasfcos: out of memory. Lower train.batch or train.size; in a search, proxy.batch.", file=sys.stderr)
         return USER_ERROR
     except KeyboardInterrupt:
         print("nasfcos: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)

@@ -17,10 +17,11 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace, given: options.Json) -> options.Json:
     from nasfcos.settings.layers import build_settings
     from nasfcos.space import read_genotype
+    from nasfcos.workflow.opening import layers
 
     genotype, carried = read_genotype(args.genotype)
     widths = {"train.fpn_width": args.width, "train.head_width": args.head_width or args.width}
-    settings = build_settings(carried, widths, given)
+    settings = build_settings(*layers({}, widths | given, carried))
     from nasfcos.workflow.describing import describe
 
     return describe(genotype, settings, args.classes, args.size)

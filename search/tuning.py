@@ -3,14 +3,17 @@
 import math
 import os
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
 from ..settings.console import say
 from ..settings.errors import UserError
+from ..settings.machine import local_cores
 from ..trainer.processes import Processes
 from ..trainer.schedule import Progress
 from ..trainer.training import Diverged, Task, Training
@@ -38,6 +41,15 @@ def _trial(config: dict[str, float], task: Task, budget: float | None, threads: 
         tune.report({"AP": -1})
 
 
+def _only_gpu(device: str) -> AbstractContextManager[Any]:
+    """Ray hands out the visible GPUs and renumbers them, so `cuda:1` has to become the only visible one."""
+    index = torch.device(device).index if device.startswith("cuda") else None
+    if index is None:
+        return nullcontext()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return patch.dict(os.environ, CUDA_VISIBLE_DEVICES=visible.split(",")[index] if visible else str(index))
+
+
 def tune_rates(task: Task, budget: float | None) -> dict[str, Any]:
     """The winner's `lr` and `weight_decay`, and every trial. The first trial has the settings' own values."""
     train, capacity = task.settings.train, local_capacity(task.settings, task.settings.train.tune_trials)
@@ -47,18 +59,21 @@ def tune_rates(task: Task, budget: float | None) -> dict[str, Any]:
     say(
         f"Tuning the learning rate and weight decay: {train.tune_trials} short trainings, {capacity.workers} at a time."
     )
-    with ray_session(cpus=capacity.workers * capacity.threads), TemporaryDirectory() as storage:
+    cores = local_cores() // capacity.workers  # on a GPU, they load images
+    with _only_gpu(task.settings.device), ray_session(cpus=capacity.workers * cores), TemporaryDirectory() as storage:
         os.environ.update(
             TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", RAY_CHDIR_TO_TRIAL_DIR="0"
         )  # the session restores them
         from ray import tune
         from ray.tune.search import BasicVariantGenerator
 
-        short_task = replace(task, settings=replace(task.settings, train=short))
-        trainable = tune.with_parameters(_trial, task=short_task, budget=each, threads=capacity.threads)
+        short_task = replace(
+            task, settings=replace(task.settings, train=short, device=task.settings.device.split(":")[0])
+        )
+        trainable = tune.with_parameters(_trial, task=short_task, budget=each, threads=cores)
         own = {"lr": train.lr, "weight_decay": train.weight_decay}
         results: Any = tune.Tuner(
-            tune.with_resources(trainable, {"cpu": capacity.threads, "gpu": int(capacity.gpu)}),
+            tune.with_resources(trainable, {"cpu": cores, "gpu": int(capacity.gpu)}),
             param_space={"lr": tune.loguniform(5e-4, 1e-2), "weight_decay": tune.loguniform(1e-3, 0.2)},
             tune_config=tune.TuneConfig(
                 metric="AP",

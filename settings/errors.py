@@ -15,3 +15,9 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(names)}." if len(names) <= 20 else ""
     return UserError(f"Unknown {kind} {name!r}.{hint}{listing}")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch's allocators, the CUDA driver and cuBLAS each say it in their own words."""
+    signs = "out of memory", "can't allocate memory", "ALLOC_FAILED"
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)

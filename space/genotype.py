@@ -15,7 +15,14 @@ HEAD_OPS = (*FPN_OPS, "conv1x1", "conv3x3")
 MERGES = ("sum", "concat")
 BLOCKS = 7
 HEAD_LAYERS = 6
-CARRIED_SETTINGS = ("backbone.name", "train.fpn_width", "train.head_width", "head.groups", "head.centerness")
+CARRIED_SETTINGS = (
+    "backbone.name",
+    "train.fpn_width",
+    "train.head_width",
+    "head.groups",
+    "head.centerness",
+    "head.reach",
+)
 POOL = (*TAPS, *(f"b{i}" for i in range(1, BLOCKS + 1)))  # block i, from 0, reads POOL[: len(TAPS) + i]
 
 

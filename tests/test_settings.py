@@ -53,15 +53,27 @@ def test_presets_are_valid(name):
     assert build_settings(preset_layer(name)).preset == name
 
 
+def test_all_presets_have_the_same_keys():
+    assert len({frozenset(preset_layer(name)) for name in PRESETS}) == 1
+
+
+def test_an_automatic_preset_is_chosen_again_for_other_data_and_yields_to_a_named_one():
+    stored = preset_layer("cpu") | {"preset": "auto:cpu", "proxy.steps": 30, "data.path": "/a"}
+    assert build_settings(*layers(stored, {"data.path": "/a"})).proxy.steps == 30
+    assert build_settings(*layers(stored, {"data.path": "/b"})).preset is None
+    assert build_settings(*layers(stored, {"preset": "cpu"})).proxy.steps == 60
+
+
 def test_naming_the_runs_own_preset_keeps_its_choices_and_another_replaces_them():
     stored = preset_layer("cpu") | {"proxy.steps": 7}
     assert build_settings(*layers(stored, {"preset": "cpu"})).proxy.steps == 7
     assert build_settings(*layers(stored, {"preset": "small"})).proxy.steps == 300
 
 
-def test_another_backbone_does_not_inherit_the_runs_weights():
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_a_named_backbone_does_not_inherit_the_runs_weights(name):
     stored = {"backbone.name": "resnet50", "backbone.weights": "caffe.pth", "backbone.style": "caffe"}
-    backbone = build_settings(*layers(stored, {"backbone.name": "resnet18"})).backbone
+    backbone = build_settings(*layers(stored, {"backbone.name": name})).backbone
     assert (backbone.weights, backbone.style) == (None, "auto")
 
 

@@ -80,21 +80,23 @@ def test_divergence_stops_with_its_cause_and_keeps_the_last_good_weights(train, 
     assert all(value.isfinite().all() for value in load_file(tmp_path / "run" / "model.safetensors").values())
 
 
-@given(st.floats(0.01, 1), st.floats(60, 3000), st.integers(1, 20_000))
-def test_the_schedule_fills_its_budget_and_keeps_it(step_seconds, budget, val_images):
-    progress, now, batch = schedule.Progress(), 8.0, 16
+@given(st.floats(0.02, 0.5), st.floats(90, 1000), st.integers(1, 20_000), st.sampled_from([1, 25]))
+def test_the_schedule_fills_its_budget_evenly_and_keeps_it(step_seconds, budget, val_images, waits_every):
+    progress, now, batch, steps, halfway = schedule.Progress(), 38.0, 16, 0, None  # the first step compiles for 30 s
     plan = schedule.Schedule(progress, None, budget, 0, 4, val_images)
     plan.clock = lambda: now
+    step_seconds = min(step_seconds, 2 / waits_every)
     while progress.fraction < 1:
-        seconds = step_seconds * (1.5 if progress.fraction > 0.6 else 1)  # the machine slows down
-        now += seconds
-        progress.fraction = plan.advance(0, seconds, batch)
+        steps += 1
+        if steps % waits_every == 0:  # a GPU is waited for now and then; the machine slows down on the way
+            now += step_seconds * waits_every * (1.5 if progress.fraction > 0.6 else 1)
+        progress.fraction = plan.advance(steps, batch)
+        halfway = halfway or (now if progress.fraction >= 0.5 else None)
         if plan.validation_due():
-            progress.validation_images = plan.validation_images()
-            progress.validation_seconds = progress.validation_images * step_seconds / batch / 3
-            now += progress.validation_seconds
-            progress.history.append({})
-    assert budget - 6 < now <= budget and len(progress.history) == 4
+            now += (images := plan.validation_images()) * step_seconds / batch
+            plan.validated(images, {})
+    assert budget - 6 < now <= budget + 1 and len(progress.history) == 4
+    assert (halfway - 38) / (budget - 38) == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_rate_warms_up_and_decays_and_large_batches_warm_up_longer():

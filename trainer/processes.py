@@ -1,16 +1,17 @@
 """The processes that torchrun starts. Without it there is one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import distributed
 
 from ..kernels import pick_device
+from ..settings.errors import UserError
 from ..settings.machine import local_cores
 
 Value = TypeVar("Value")
@@ -33,6 +34,17 @@ class Processes:
         if self.count > 1:
             distributed.broadcast_object_list(values, device=torch.device("cpu"))
         return values[0]
+
+    def by_leader(self, work: Callable[[], Value]) -> Value:
+        """Only the leader does the work. Every process gets its result, or the user's mistake that stopped it."""
+        result: Any = None
+        try:
+            result = work() if self.leads else None
+        except UserError as error:
+            result = error
+        if isinstance(result := self.agreed(result), UserError):
+            raise result
+        return result
 
 
 @contextmanager

@@ -10,8 +10,10 @@ from ..settings.schema import TrainSettings
 REFERENCE_BATCH = 8
 MAX_WARMUP = 0.25
 FINAL_RATE = 0.02
-VALIDATION_SHARE = 0.06  # of a budget
+VALIDATION_SHARE = 0.08  # of a budget
 MIN_VALIDATION_IMAGES = 24
+MAX_RESERVE = 0.4  # of a budget, for validations to come
+UNTIMED_STEPS = 5  # they compile kernels and start loaders, and say nothing of the pace
 CLOSING_SECONDS = 3  # to write the model and exit
 
 
@@ -54,29 +56,52 @@ class Schedule:
         self.progress, self.steps, self.budget = progress, steps, budget
         self.validations, self.val_images = validations, val_images
         self._start = start - progress.seconds
-        self._image_seconds = math.inf
+        self._last = 0.0  # the clock when the previous step or validation ended
+        self._calls, self._timed_seconds, self._timed_images = 0, 0.0, 0
 
     def clock(self) -> float:
         return time.monotonic() - self._start
 
-    def advance(self, step: int, step_seconds: float, batch: int) -> float:
-        """The fraction done after a step. Each step takes its share of what is left, so delays are made up for."""
-        # Validating an image takes about half as long as training on it. Early steps also compile kernels.
-        self._image_seconds = min(self._image_seconds, step_seconds / batch / 2)
-        fraction = self.progress.fraction
+    def advance(self, step: int, batch: int) -> float:
+        """The fraction done after a step. Each step takes its share of what is left, so delays are made up for.
+
+        All the time since the last call counts, because a GPU is waited for outside the step.
+        """
+        now, fraction = self.clock(), self.progress.fraction
+        seconds, self._last = now - self._last, now
+        self._calls += 1
+        if self._calls > UNTIMED_STEPS:
+            self._timed_seconds += seconds
+            self._timed_images += batch
         if self.budget:
-            each = self.progress.validation_seconds or self.validation_images() * self._image_seconds
-            reserved = (self.validations - len(self.progress.history)) * each + CLOSING_SECONDS
-            left = max(self.budget - self.clock() - reserved, 0)
-            fraction = fraction + (1 - fraction) * step_seconds / (left + step_seconds) if left else 1
+            left = self.budget - now - self._reserved_seconds(self.budget)
+            if left <= 0:
+                fraction = 1
+            elif self._timed_images:
+                fraction += (1 - fraction) * seconds / (left + seconds)
         return min(1, max(fraction, step / self.steps if self.steps else 0))
+
+    def _image_seconds(self) -> float:
+        """Training on a crop of an image, which is about as long as validating all of it."""
+        return self._timed_seconds / max(self._timed_images, 1)
+
+    def _reserved_seconds(self, budget: float) -> float:
+        each = self.progress.validation_seconds or self.validation_images() * self._image_seconds()
+        return min((self.validations - len(self.progress.history)) * each, MAX_RESERVE * budget) + CLOSING_SECONDS
 
     def validation_images(self) -> int:
         """All of them, unless that would take too much of the budget."""
         if self.progress.validation_images or not self.budget:
             return self.progress.validation_images or self.val_images
-        affordable = VALIDATION_SHARE * self.budget / self.validations / self._image_seconds
+        affordable = VALIDATION_SHARE * self.budget / self.validations / (self._image_seconds() or math.inf)
         return min(self.val_images, max(MIN_VALIDATION_IMAGES, int(affordable)))
+
+    def validated(self, images: int, entry: dict[str, Any]) -> None:
+        """Record the validation that has run since the last step."""
+        now = self.clock()
+        self.progress.validation_images, self.progress.validation_seconds = images, now - self._last
+        self.progress.history.append(entry)
+        self._last = now
 
     def validation_due(self) -> bool:
         return self.progress.fraction >= min(1, (len(self.progress.history) + 1) / self.validations)

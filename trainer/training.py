@@ -1,7 +1,6 @@
 """Full training: the loop, with validation along the way."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -78,18 +77,16 @@ class Training:
         batches = Batches(self.task.train, self.average.blueprint.size, settings, self.processes)
         stream, recent = batches.stream(learner.steps, learner.device), []
         while progress.fraction < 1:
-            began = time.monotonic()
             self._rest_backbone(learner.steps < settings.train.frozen_steps)
             with use_fast_kernels(settings.kernels == "fast"):
                 terms = learner.step(*next(stream), rate_factor(progress.fraction, settings.train, self.images_a_step))
             recent.append(terms.clone())
-            fraction = self.schedule.advance(learner.steps, time.monotonic() - began, settings.train.batch)
-            progress.fraction = self.processes.agreed(fraction)
-            validates = self.processes.leads and self.schedule.validation_due()
-            if validates or len(recent) == DIVERGENCE_CHECK_STEPS:
+            progress.fraction = self.schedule.advance(learner.steps, settings.train.batch)
+            progress.fraction, due = self.processes.agreed((progress.fraction, self.schedule.validation_due()))
+            if due or len(recent) == DIVERGENCE_CHECK_STEPS:
                 self.losses, recent = dict(zip(TERMS, torch.stack(recent).mean(0).tolist())), []
                 self.check_finite()
-            validation = self._validate() if validates else None
+            validation = self._validate() if due and self.processes.leads else None
             progress.seconds = self.schedule.clock()
             yield validation
 
@@ -111,25 +108,20 @@ class Training:
             )
 
     def _validate(self) -> dict[str, Any]:
-        began, task, progress = time.monotonic(), self.task, self.progress
-        progress.validation_images = self.schedule.validation_images()
-        samples = [
-            task.val[i] for i in np.linspace(0, len(task.val) - 1, progress.validation_images).round().astype(int)
-        ]
+        task, count = self.task, self.schedule.validation_images()
+        samples = [task.val[index] for index in np.linspace(0, len(task.val) - 1, count).round().astype(int)]
         detections = list(Predictor(self.average, task.settings).detect(read_image(sample.path) for sample in samples))
         evaluation = Evaluation(samples, detections, task.classes, task.settings.detect.max_detections)
         metrics = evaluation.metrics()
-        progress.validation_seconds = time.monotonic() - began
-        progress.history.append(
-            {
-                "step": self.learner.steps,
-                "epoch": round(self.epoch, 2),
-                "seconds": round(self.schedule.clock(), 1),
-                "losses": self.losses,
-                "val_images": len(samples),
-                "AP": metrics["AP"] or 0.0,
-                "AP50": metrics["AP50"] or 0.0,
-                "confidence": evaluation.best_confidence(),
-            }
-        )
-        return progress.history[-1]
+        validation = {
+            "step": self.learner.steps,
+            "epoch": round(self.epoch, 2),
+            "seconds": round(self.schedule.clock(), 1),
+            "losses": self.losses,
+            "val_images": count,
+            "AP": metrics["AP"] or 0.0,
+            "AP50": metrics["AP50"] or 0.0,
+            "confidence": evaluation.best_confidence(),
+        }
+        self.schedule.validated(count, validation)
+        return validation

@@ -14,6 +14,7 @@ from ..settings.schema import Settings
 
 MAX_TRIAL_EPOCHS = 6  # validation loss starts to overfit beyond this
 SHORT_BUDGET = 300  # seconds
+AUTOMATIC = "auto:"  # before the name of a preset that the product chose
 
 
 def stored_layer(*paths: Path) -> Layer:
@@ -37,10 +38,16 @@ def _with_absolute_paths(given: Layer) -> Layer:
     return given | {f"backbone.{key}": value for key, value in trained.items()}
 
 
+def _without(layer: Layer, *prefixes: str) -> Layer:
+    return {key: value for key, value in layer.items() if not key.startswith(prefixes)}
+
+
 def layers(stored: Layer, given: Layer, carried: Layer | None = None) -> list[Layer]:
     given, carried = _with_absolute_paths(given), carried or {}
-    if (stored | carried | given).get("backbone.name") != stored.get("backbone.name"):
-        stored = {key: value for key, value in stored.items() if not key.startswith("backbone.")}  # its weights too
+    if "backbone.name" in given or (stored | carried).get("backbone.name") != stored.get("backbone.name"):
+        stored = _without(stored, "backbone.")  # a newly named backbone does not inherit a weights file
+    if str(stored.get("preset")).startswith(AUTOMATIC) and (stored | given).get("data.path") != stored.get("data.path"):
+        stored = _without(stored, *preset_layer("cpu"))  # it was chosen for other data; all presets have the same keys
     preset = given.get("preset")
     return [stored, carried, preset_layer(preset) if preset and preset != stored.get("preset") else {}, given]
 
@@ -65,7 +72,10 @@ def suited_layer(settings: Settings, dataset: Dataset, budget: float | None) -> 
 
     accelerated, short = pick_device(settings.device).type == "cuda", (budget or SHORT_BUDGET) < SHORT_BUDGET
     heavy, light = ("small", "cpu") if accelerated else ("cpu", "demo")
-    layer = preset_layer(light if short or not settings.data.path else heavy)
+    name = light if short or not settings.data.path else heavy
+    layer = preset_layer(name) | {"preset": AUTOMATIC + name}
+    if settings.data.path:  # a short search says nothing about the training to come
+        layer |= {key: value for key, value in preset_layer(heavy).items() if key.startswith(("train.", "head."))}
     images = dataset.splits["train"]
     native = median(min(image.width, image.height) for image in images)
     layer["cache.size"] = min(layer["cache.size"], max(64, -(-int(native) // 32) * 32))

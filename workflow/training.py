@@ -1,7 +1,7 @@
 """The train command."""
 
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
@@ -87,15 +87,18 @@ def train(
 ) -> dict[str, Any]:
     """`start` is when the budget began to run. Under torchrun, only the first process returns a result."""
     start = start or time.monotonic()
-    with joined(given.get("device", "auto")) as processes, run.locked() if processes.leads else nullcontext():
+    if budget:  # epochs from an earlier command must not cut it short
+        given = {"train.epochs": None} | given
+    with joined(given.get("device", "auto")) as processes, ExitStack() as stack:
         if tune and processes.count > 1:
             raise UserError("--tune starts its own processes. Tune without torchrun, then pass the winner's values.")
-        if not processes.leads:
-            processes.agreed(None)  # the leader goes first: it may have to draw the sample scenes
-        task = _task(run, given, genotype)
-        if processes.leads:
-            processes.agreed(None)
-        state = processes.agreed(_begin(run, task, _identity(task, budget, tune)) if processes.leads else {})
+
+        def prepare() -> tuple[Task, dict[str, Any]]:
+            stack.enter_context(run.locked())
+            task = _task(run, given, genotype)
+            return task, _begin(run, task, _identity(task, budget, tune))
+
+        task, state = processes.by_leader(prepare)
         if "result" in state:
             say("This training has already finished.")
             return state["result"] if processes.leads else {}

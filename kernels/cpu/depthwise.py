@@ -1,13 +1,11 @@
 """Depthwise convolution. oneDNN's backward pass is slow, and wrong for dilated filters in channels-last bf16."""
 
-from typing import Any
-
 import torch
 from numba import intp, prange
 from numpy import ndarray
 from torch import Tensor
 
-from ..layout import nchw, nhwc
+from ..depthwise import Depthwise
 from .launch import helper, kernel
 from .simd import LANES, load, splat, store
 
@@ -61,24 +59,17 @@ def _correlate(x: ndarray, d_y: ndarray, dilation: int, d_taps: ndarray) -> None
                         store(d_taps, (n, i, j, c + LANES), high)
 
 
-class Depthwise(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, dilation: int) -> Tensor:
-        x, taps = nhwc(x), nhwc(weight.transpose(0, 1))[0].float()
-        _convolve(x, taps, dilation, y := torch.empty_like(x))
-        ctx.save_for_backward(x, taps)
-        ctx.dilation = dilation
-        return nchw(y)
+def _filtered(x: Tensor, taps: Tensor, dilation: int) -> Tensor:
+    _convolve(x, (taps if dilation > 0 else taps.flip(0, 1)).float(), abs(dilation), y := torch.empty_like(x))
+    return y
 
-    @staticmethod
-    def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        (x, taps), d_y, d_x = ctx.saved_tensors, nhwc(d_y), None
-        if ctx.needs_input_grad[0]:
-            _convolve(d_y, taps.flip(0, 1), ctx.dilation, d_x := torch.empty_like(x))
-            d_x = nchw(d_x)
-        _correlate(x, d_y, ctx.dilation, d_taps := taps.new_zeros(len(x), *taps.shape))
-        return d_x, nchw(d_taps.sum(0, keepdim=True)).transpose(0, 1), None
+
+def _taps_gradient(x: Tensor, d_y: Tensor, size: int, dilation: int) -> Tensor:
+    _correlate(x, d_y, dilation, shares := x.new_zeros(len(x), size, size, x.shape[3], dtype=torch.float32))
+    return shares.sum(0)
 
 
 def depthwise_conv(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
-    return NotImplemented if x.shape[1] % (2 * LANES) else Depthwise.apply(x, weight, dilation)
+    return (
+        NotImplemented if x.shape[1] % (2 * LANES) else Depthwise.apply(x, weight, dilation, _filtered, _taps_gradient)
+    )
