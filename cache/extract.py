@@ -18,7 +18,7 @@ from ..settings.errors import UserError
 from ..settings.schema import Settings
 from .store import Batch
 
-PIXELS_A_BATCH = {"cpu": 2 * 256**2, "cuda": 64 * 384**2}  # on a CPU, small enough to stay in its cache
+PIXELS_A_BATCH = {"cpu": 8 * 256**2, "cuda": 64 * 384**2}
 
 
 def refuse_leaked_backbone(weights: Path, val: Sequence[Sample]) -> None:

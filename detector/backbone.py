@@ -1,6 +1,7 @@
 """A timm model behind one adapter: RGB pixels from 0 to 255 in, C3-C5 out."""
 
 import copy
+import logging
 from typing import Any, Self
 
 import timm
@@ -13,6 +14,9 @@ from ..settings.errors import UserError, unknown
 
 TAP_STRIDES = (8, 16, 32)
 CAFFE_MEAN_BGR = (103.53, 116.28, 123.675)
+
+# A classifier's weights are left out on purpose.
+logging.getLogger("timm.models._builder").addFilter(lambda record: "Unexpected keys" not in record.getMessage())
 
 
 def _create(name: str, pretrained: bool) -> Any:
