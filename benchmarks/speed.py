@@ -50,19 +50,26 @@ def seconds(work: Callable[[], object], warm: int = 1, repeats: int = 3) -> floa
     return median(times[warm:])
 
 
-def trials(args: argparse.Namespace, folder: Path) -> None:
-    """Whole `nasfcos score` commands, start-up included, against the yardstick on the same fresh genotypes."""
-    rng, genotypes = np.random.default_rng(args.seed), {}
-    for index in range(args.samples):
+def _uniform_samples(count: int, seed: int, folder: Path) -> Path:
+    rng, genotypes = np.random.default_rng(seed), {}
+    for index in range(count):
         genotype = FCOS
         for stage in STAGES:
             genotype = decode(stage, Uniform(option_counts(stage)).ask(rng), genotype)
         genotypes[f"sample{index}"] = genotype.to_json()
-    (samples := folder / "samples.json").write_text(json.dumps(genotypes))
-    (warm_up := folder / "warm-up.json").write_text(json.dumps({"published": "nas-fcos"}))
+    (path := folder / "samples.json").write_text(json.dumps(genotypes))
+    return path
 
+
+def _run_options(args: argparse.Namespace, folder: Path) -> tuple[object, ...]:
     scenes = math.ceil(3.1 * preset_layer(args.protocol)["cache.val_images"] / 0.7)
-    common = "--run", folder / "trials", "--preset", args.protocol, "--device", args.device, f"data.scenes={scenes}"
+    return "--run", folder / "trials", "--preset", args.protocol, "--device", args.device, f"data.scenes={scenes}"
+
+
+def trials(args: argparse.Namespace, folder: Path) -> None:
+    """Whole `nasfcos score` commands, start-up included, against the yardstick on the same fresh genotypes."""
+    samples, common = _uniform_samples(args.samples, args.seed, folder), _run_options(args, folder)
+    (warm_up := folder / "warm-up.json").write_text(json.dumps({"published": "nas-fcos"}))
     for stage in STAGES:
         # This compiles the kernels and writes the caches, as a search does once.
         nasfcos("score", *common, "--stage", stage, "--genotypes", warm_up)
@@ -76,6 +83,18 @@ def trials(args: argparse.Namespace, folder: Path) -> None:
             f"{stage} trial, {args.protocol}: {each:.2f} s against {plain:.1f} s, {plain / each:.1f}x "
             f"({args.samples} samples; one takes {fmean(t['seconds'] for t in ours['trials']):.1f} s on its worker)"
         )
+
+
+def agreement(args: argparse.Namespace, folder: Path) -> None:
+    """How far the fast path moves a reward from the float32 portable one, beside how far another seed does."""
+    command = "score", *_run_options(args, folder), "--genotypes", _uniform_samples(4, args.seed, folder)
+    for stage in STAGES:
+        fast, portable, reseeded = (
+            np.array([trial["reward"] for trial in nasfcos(*command, "--stage", stage, *change)[0]["trials"]])
+            for change in ([], ["kernels=portable", "precision=float32"], ["seed=1"])
+        )
+        gap, spread = abs(fast - portable).mean(), abs(fast - reseeded).mean()
+        print(f"{stage} rewards: {gap:.4f} from the portable path, {spread:.4f} between seeds")
 
 
 @torch.no_grad()
@@ -134,7 +153,7 @@ def commands(args: argparse.Namespace, folder: Path) -> None:
         print(f"nasfcos {words[0]}: {wall:.2f} s")
 
 
-PARTS = {part.__name__: part for part in (trials, caching, network, commands)}
+PARTS = {part.__name__: part for part in (trials, agreement, caching, network, commands)}
 
 
 def main() -> None:

@@ -61,3 +61,4 @@ def backbone_batches(samples: Sequence[Sample], settings: Settings) -> Iterator[
         with computing(settings, device):
             maps = backbone(images.to(device))
         yield maps, targets
+    torch.cuda.empty_cache()  # workers in other processes need the memory

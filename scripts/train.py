@@ -6,6 +6,7 @@ from nasfcos.scripts import options
 
 
 def configure(parser: ArgumentParser) -> None:
+    parser.description = f"{__doc__} On several GPUs: torchrun --nproc-per-node N -m -- nasfcos.scripts train"
     parser.add_argument("--genotype", metavar="G", help="a file, fcos or nas-fcos; default: the run's")
     parser.add_argument("--budget", type=options.duration, metavar="TIME", help="such as 10m, start-up included")
     parser.add_argument("--epochs", type=float, metavar="N", help="default: by the budget, else by the data's size")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from ..cache.store import Header, read_header
 from ..proxy.pyramid import pyramid_header
@@ -72,7 +73,10 @@ class Search:
     def _quota(self, stage: Stage, base: Genotype, stages: Sequence[Stage]) -> Quota:
         share = self.settings.search.fpn_share if stage == "fpn" and len(stages) > 1 else 1
         if self.budget:
-            return TimeQuota(self.clock, self.clock(), self.budget * share)
+            records = self.journal.records
+            clocks = pairwise([0.0, *(record.clock for record in records)])
+            other_stages = sum(end - start for r, (start, end) in zip(records, clocks) if r.stage not in stages)
+            return TimeQuota(self.clock, self.clock(), other_stages + self.budget * share)
         # Whatever was sampled in another stage, or on another pyramid, counts towards the total.
         sampled = [record for record in self.journal.records if record.sample is not None and record.stage in stages]
         elsewhere = len(sampled) - len(comparable(sampled, stage, base))

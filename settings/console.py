@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from time import monotonic
 from typing import Protocol
 
@@ -17,6 +18,9 @@ LOG_SECONDS = 30
 
 def say(text: str) -> None:
     messages.print(text, soft_wrap=True)
+
+
+say_once = cache(say)
 
 
 def show_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -128,7 +128,9 @@ def parse_genotype(value: Any, source: str = "genotype") -> Genotype:
         if not isinstance(value, dict):
             raise UserError('A genotype is an object with the keys "fpn" and "head".')
         if value.get("format", FORMAT) != FORMAT:
-            raise UserError(f"Format {value['format']!r} is not known; this release reads {FORMAT}. Upgrade nasfcos.")
+            raise UserError(
+                f"The format is {value['format']!r}, not the number {FORMAT}. Upgrade nasfcos if it is newer."
+            )
         for key in ("fpn", "head"):
             if key not in value:
                 raise UserError(f"The key {key!r} is missing; found: {', '.join(map(repr, value)) or 'none'}.")

@@ -20,6 +20,7 @@ from nasfcos.search.stage import StageSearch
 from nasfcos.settings.layers import build_settings, read_layer
 from nasfcos.settings.run import Run
 from nasfcos.space import FCOS, NAS_FCOS, read_genotype
+from nasfcos.workflow.searching import search
 
 SEARCH = "search", "--workers", 1, "--trials", 15
 
@@ -73,6 +74,14 @@ def test_a_spent_budget_samples_nothing_more(searched):
     before = journal(searched)
     nasfcos("search", "--workers", 1, "--run", searched, "--budget", "0.1s")
     assert journal(searched) == before
+
+
+def test_a_stages_budget_is_its_own(searched):
+    lines = [json.loads(line) for line in (searched / "trials.jsonl").read_text().splitlines()]
+    pyramids = [line | {"clock": 1000 + line["clock"]} for line in lines if line["stage"] == "fpn"]
+    (searched / "trials.jsonl").write_text("".join(json.dumps(line) + "\n" for line in pyramids))
+    result = search(Run(searched), {}, budget=4, stages=["head"], workers=1)
+    assert result["trials"] > len(pyramids) + 2 and result["seconds"] > 1000
 
 
 def test_one_stage_alone(run):
@@ -157,10 +166,10 @@ def test_timing_does_not_change_what_is_sampled_and_the_controller_learns(tmp_pa
     for seed in (0, 1):
         (folder := tmp_path / str(seed)).mkdir()
         pool = Pool(Shuffled(seed), Capacity(3, 1, slots, gpu=False), 1)
-        search = StageSearch(
+        stage = StageSearch(
             "fpn", FCOS, TrialQuota(160), Journal(folder / "trials.jsonl"), pool, float, lambda *_: None
         )
-        search.run({}, build_settings())
+        stage.run({}, build_settings())
     assert journal(tmp_path / "0") == journal(tmp_path / "1")
     rewards = [line["reward"] for line in journal(tmp_path / "0")]
     assert sum(rewards[-40:]) / 40 > sum(rewards[:40]) / 40 + 1.5

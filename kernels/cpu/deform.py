@@ -30,6 +30,21 @@ def _neighbours(position: Any, extent: int) -> tuple[int, int, Any, Any, Any]:
     return min(max(low, 0), extent - 1), min(max(low + 1, 0), extent - 1), has_low, has_high, position - float32(low)
 
 
+@helper
+def _footprint(
+    x: ndarray, offsets: ndarray, gates: ndarray, n: int, row: int, column: int, group: int, tap: int
+) -> Any:
+    """The top, bottom, left and right of the four pixels under a tap: indices, gated weights, and being there."""
+    k = group * TAPS + tap
+    gate = gates[n, row, column, k]
+    down_to = float32(row + tap // 3 - 1) + offsets[n, row, column, 2 * k]
+    across_to = float32(column + tap % 3 - 1) + offsets[n, row, column, 2 * k + 1]
+    top, bottom, has_top, has_bottom, down = _neighbours(down_to, x.shape[1])
+    left, right, has_left, has_right, across = _neighbours(across_to, x.shape[2])
+    weights = gate * has_top * (ONE - down), gate * has_bottom * down, has_left * (ONE - across), has_right * across
+    return (top, bottom, left, right), weights, (has_top, has_bottom, has_left, has_right)
+
+
 @kernel
 def _sample(x: ndarray, offsets: ndarray, gates: ndarray, columns: ndarray) -> None:
     """`columns` is (images, height, width, taps, channels)."""
@@ -40,14 +55,8 @@ def _sample(x: ndarray, offsets: ndarray, gates: ndarray, columns: ndarray) -> N
         for column in range(width):
             for group in range(OFFSET_GROUPS):
                 for tap in range(TAPS):
-                    k = group * TAPS + tap
-                    y = float32(row + tap // 3 - 1) + offsets[n, row, column, 2 * k]
-                    z = float32(column + tap % 3 - 1) + offsets[n, row, column, 2 * k + 1]
-                    top, bottom, has_top, has_bottom, down = _neighbours(y, height)
-                    left, right, has_left, has_right, across = _neighbours(z, width)
-                    gate = gates[n, row, column, k]
-                    w_top, w_bottom = gate * has_top * (ONE - down), gate * has_bottom * down
-                    w_left, w_right = has_left * (ONE - across), has_right * across
+                    corners, weights, _ = _footprint(x, offsets, gates, n, row, column, group, tap)
+                    (top, bottom, left, right), (w_top, w_bottom, w_left, w_right) = corners, weights
                     for c in range(group * share, (group + 1) * share, LANES):
                         upper = w_left * load(x, (n, top, left, c)) + w_right * load(x, (n, top, right, c))
                         lower = w_left * load(x, (n, bottom, left, c)) + w_right * load(x, (n, bottom, right, c))
@@ -72,13 +81,9 @@ def _sample_backward(
             for column in range(width):
                 for tap in range(TAPS):
                     k = group * TAPS + tap
-                    y = float32(row + tap // 3 - 1) + offsets[n, row, column, 2 * k]
-                    z = float32(column + tap % 3 - 1) + offsets[n, row, column, 2 * k + 1]
-                    top, bottom, has_top, has_bottom, down = _neighbours(y, height)
-                    left, right, has_left, has_right, across = _neighbours(z, width)
-                    gate = gates[n, row, column, k]
-                    w_top, w_bottom = gate * has_top * (ONE - down), gate * has_bottom * down
-                    w_left, w_right = has_left * (ONE - across), has_right * across
+                    corners, weights, present = _footprint(x, offsets, gates, n, row, column, group, tap)
+                    (top, bottom, left, right), (w_top, w_bottom, w_left, w_right) = corners, weights
+                    (has_top, has_bottom, has_left, has_right), gate = present, gates[n, row, column, k]
                     d_down = d_across = d_gate = splat(0)
                     for c in range(group * share, (group + 1) * share, LANES):
                         d = load(columns, (n, row, column, tap, c))

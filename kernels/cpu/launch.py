@@ -1,7 +1,7 @@
 """Compiles Numba functions once, keeps them on disk, and calls them with tensors."""
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from typing import Any
 
 import numba
@@ -9,7 +9,7 @@ import torch
 from numba.core import event
 from torch import Tensor
 
-from ...settings.console import say
+from ...settings.console import say_once
 
 # Helpers allocate nothing, so they do without reference counts, which are atomic and slow in inner loops.
 INLINED: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "_nrt": False}
@@ -20,15 +20,10 @@ MAX_THREADS = numba.get_num_threads()  # this starts Numba's pool, and resets th
 torch.set_num_threads(_torch_threads)
 
 
-@cache
-def _announce_compiling() -> None:
-    say("Compiling CPU kernels. This takes about half a minute, once for each installation.")
-
-
 class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith(str(__package__)):
-            _announce_compiling()
+            say_once("Compiling CPU kernels. This takes about half a minute, once for each installation.")
 
     def on_end(self, ended: Any) -> None:
         pass
