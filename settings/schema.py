@@ -92,7 +92,7 @@ class TrainSettings:
 
 @dataclass
 class DetectSettings:
-    nms: str = one_of("hard", "soft", "matrix")
+    nms: str = one_of("soft", "hard", "matrix")
     iou: float = within(0.6, 0, 1)
     sigma: float = within(0.5, 0.01)
     min_score: float = within(0.005, 0, 1)
