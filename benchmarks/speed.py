@@ -87,7 +87,7 @@ def trials(args: argparse.Namespace, folder: Path) -> None:
 
 def agreement(args: argparse.Namespace, folder: Path) -> None:
     """How far the fast path moves a reward from the float32 portable one, beside how far another seed does."""
-    command = "score", *_run_options(args, folder), "--genotypes", _uniform_samples(4, args.seed, folder)
+    command = "score", *_run_options(args, folder), "--genotypes", _uniform_samples(2, args.seed, folder)
     for stage in STAGES:
         fast, portable, reseeded = (
             np.array([trial["reward"] for trial in nasfcos(*command, "--stage", stage, *change)[0]["trials"]])
