@@ -73,7 +73,7 @@ def suited_layer(settings: Settings, dataset: Dataset, budget: float | None) -> 
     accelerated, short = pick_device(settings.device).type == "cuda", (budget or SHORT_BUDGET) < SHORT_BUDGET
     heavy, light = ("small", "cpu") if accelerated else ("cpu", "demo")
     name = light if short or not settings.data.path else heavy
-    layer = preset_layer(name) | {"preset": AUTOMATIC + name}
+    layer: Layer = preset_layer(name) | {"preset": AUTOMATIC + name}
     if settings.data.path:  # a short search says nothing about the training to come
         layer |= {key: value for key, value in preset_layer(heavy).items() if key.startswith(("train.", "head."))}
     images = dataset.splits["train"]
