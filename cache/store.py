@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..detector.targets import Targets
 from ..settings.console import progress, say
-from ..settings.errors import UserError
+from ..settings.errors import UserError, check_format
 from ..settings.files import replacing
 
 FORMAT = 1
@@ -79,8 +79,7 @@ def read_header(path: Path) -> Header | None:
     """None when the file is absent or damaged, and so has to be written."""
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if (version := file.attrs["format"]) != FORMAT:
-                raise UserError(f"{path} has format {version}; this release reads {FORMAT}. Upgrade nasfcos.")
+            check_format(path, file.attrs["format"], FORMAT)
             return Header(**json.loads(file.attrs["header"]))
     except (OSError, KeyError):
         return None

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from ..settings.errors import UserError
+from ..settings.errors import UserError, check_format
 from ..settings.files import replacing
 from ..space import parse_genotype
 from .backbone import Backbone
@@ -35,8 +35,7 @@ def read_header(path: Path) -> dict[str, Any] | None:
             header = json.loads((file.metadata() or {})[KEY])
     except (SafetensorError, KeyError, ValueError):
         return None
-    if header["format"] != FORMAT:
-        raise UserError(f"{path} has format {header['format']}; this release reads {FORMAT}. Upgrade nasfcos.")
+    check_format(path, header["format"], FORMAT)
     return header
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..settings.errors import UserError
+from ..settings.errors import UserError, check_format
 from ..space import Genotype, Stage, parse_genotype
 
 FORMAT = 1
@@ -33,8 +33,7 @@ class Record:
 def _parse(line: bytes, where: str) -> Record:
     try:
         values = json.loads(line)
-        if (version := values.pop("format")) != FORMAT:
-            raise UserError(f"{where} has format {version}; this release reads {FORMAT}. Upgrade nasfcos.")
+        check_format(where, values.pop("format"), FORMAT)
         return Record(**values | {"genotype": parse_genotype(values["genotype"], where)})
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{where} is damaged. Delete that line, and its trial will be run again.") from None

@@ -21,3 +21,8 @@ def is_out_of_memory(error: BaseException) -> bool:
     """PyTorch's allocators, the CUDA driver and cuBLAS each say it in their own words."""
     signs = "out of memory", "can't allocate memory", "ALLOC_FAILED"
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
+def check_format(where: object, found: object, readable: int) -> None:
+    if found != readable:
+        raise UserError(f"{where} has format {found}; this release reads {readable}. Upgrade nasfcos.")
