@@ -7,7 +7,7 @@ setup: .venv/installed
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[deploy,dev]'
 	touch $@
 
 demo: setup

@@ -18,6 +18,8 @@ FIELD_CHANNELS = 3 * OFFSET_GROUPS * TAPS
 @dispatched
 def conv3x3(maps: list[Tensor], weight: Tensor, bias: Tensor | None) -> list[Tensor]:
     """One padded 3x3 convolution on several maps, such as the levels of a pyramid."""
+    if torch.jit.is_tracing():  # the ONNX exporter loses the shape of a weight that was computed
+        weight = weight.reshape([int(side) for side in weight.shape])
     return [F.conv2d(x, weight, bias, padding=1) for x in maps]
 
 
@@ -38,17 +40,19 @@ def depthwise_conv(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
 @dispatched
 def deform_conv(x: Tensor, field: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """A modulated deformable 3x3 convolution. Channels of `field` past FIELD_CHANNELS are padding."""
-    batch, channels, height, width = x.shape
+    # Only the map's sides are read from a shape: in an exported graph, each such read costs several nodes.
+    channels, (height, width) = int(weight.shape[1]), x.shape[2:]
     exact = torch.promote_types(x.dtype, torch.float32)  # half precision cannot address a pixel
-    offsets = field[:, :GATES_START].to(exact).reshape(batch * OFFSET_GROUPS, TAPS, 2, height, width)
-    gates = field[:, GATES_START:FIELD_CHANNELS].sigmoid().reshape(batch * OFFSET_GROUPS, 1, TAPS * height, width)
+    down, across = field[:, :GATES_START].to(exact).reshape(-1, TAPS, 2, height, width).unbind(2)
+    gates = field[:, GATES_START:FIELD_CHANNELS].sigmoid().reshape(-1, 1, TAPS * height, width)
     tap = torch.arange(TAPS, device=x.device).view(TAPS, 1, 1)
-    rows = offsets[:, :, 0] + (tap // 3 - 1 + torch.arange(height, device=x.device).view(-1, 1))
-    columns = offsets[:, :, 1] + (tap % 3 - 1 + torch.arange(width, device=x.device))
-    grid = torch.stack([(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1], -1).flatten(1, 2)
-    groups = x.to(exact).reshape(batch * OFFSET_GROUPS, channels // OFFSET_GROUPS, height, width)
+    rows = down + (tap // 3 - 0.5 + torch.arange(height, dtype=exact, device=x.device).view(-1, 1))
+    columns = across + (tap % 3 - 0.5 + torch.arange(width, dtype=exact, device=x.device))
+    grid = torch.stack([columns / (width / 2), rows / (height / 2)], -1).reshape(-1, TAPS * height, width, 2) - 1
+    groups = x.to(exact).reshape(-1, channels // OFFSET_GROUPS, height, width)
     samples = F.grid_sample(groups, grid, align_corners=False).to(x.dtype) * gates
-    return F.conv2d(samples.reshape(batch, channels * TAPS, height, width), weight.flatten(1)[..., None, None], bias)
+    filters = weight.reshape(int(weight.shape[0]), channels * TAPS, 1, 1)
+    return F.conv2d(samples.reshape(-1, channels * TAPS, height, width), filters, bias)
 
 
 @dispatched

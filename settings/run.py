@@ -17,6 +17,8 @@ class Run:
         self.protocol = folder / "protocol.json"
         self.genotype = folder / "genotype.json"
         self.model = folder / "model.safetensors"
+        self.onnx = folder / "model.onnx"
+        self.export = folder / "model.export.json"
         self.training = folder / "training"
         self.training_settings = self.training / "settings.yaml"
         self.training_state = self.training / "state.json"
