@@ -16,7 +16,7 @@ from ..dataset.boxes import box_areas, mirrored
 from ..dataset.transforms import cut, rescale, scale_for
 from ..kernels import computing
 from ..settings.errors import UserError
-from ..settings.schema import Settings
+from ..settings.schema import DetectSettings, Settings
 from ..space.head import Predictions
 from .network import Detector
 from .nms import Detections, suppress
@@ -33,6 +33,15 @@ def decode(predictions: Predictions, height: int, width: int) -> tuple[Tensor, T
     before, after = (predictions.distances * strides).chunk(2, -1)
     scores = predictions.classes.sigmoid() * predictions.centerness.sigmoid()[..., None]
     return torch.cat([centres - before, centres + after], -1), scores
+
+
+def top_candidates(boxes: Tensor, scores: Tensor, settings: DetectSettings) -> list[Detections]:
+    """From `decode`'s results, each image's best boxes before NMS."""
+    classes, count = scores.shape[2], min(CANDIDATES_A_DETECTION * settings.max_detections, scores[0].numel())
+    best, index = scores.flatten(1).topk(count)
+    boxes = boxes.take_along_dim((index // classes)[..., None], 1)
+    columns = (column.cpu().numpy() for column in (boxes, best, index % classes))
+    return [Detections(*image).above(settings.min_score) for image in zip(*columns)]
 
 
 @contextmanager
@@ -96,9 +105,4 @@ class Predictor:
         settings = self.settings
         with computing(settings, self.device), _without_cudnn_timing():
             predictions = self.model(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2))
-        boxes, scores = decode(predictions, *batch.shape[1:3])
-        count = min(CANDIDATES_A_DETECTION * settings.detect.max_detections, scores[0].numel())
-        best, index = scores.flatten(1).topk(count)
-        boxes = boxes.take_along_dim((index // len(self.classes))[..., None], 1)
-        columns = (column.cpu().numpy() for column in (boxes, best, index % len(self.classes)))
-        return [Detections(*image).above(settings.detect.min_score) for image in zip(*columns)]
+        return top_candidates(*decode(predictions, *batch.shape[1:3]), settings.detect)
