@@ -1,0 +1,85 @@
+"""Writes small datasets in each format, and reads back what was loaded."""
+
+import json
+import zlib
+
+import numpy as np
+from PIL import Image
+
+WIDTH, HEIGHT = 80, 40
+CAT = ("cat", 8, 4, 40, 20)
+DOG = ("dog", 20, 10, 60, 30)
+PETS = [CAT, DOG]
+YOLO_PETS = "0 0.3 0.3 0.4 0.4\n1 0.5 0.5 0.5 0.5\n"
+NAMES = "cat\ndog\n"
+
+
+def write(root, files):
+    """Text as it is, other values as JSON, and for None a picture that only this name gets."""
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            pixels = np.random.default_rng(zlib.crc32(name.encode())).integers(256, size=(HEIGHT, WIDTH, 3))
+            Image.fromarray(pixels.astype(np.uint8)).save(path)
+        else:
+            path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    return root
+
+
+def coco(images, ids=None):
+    ids = ids or {"cat": 1, "dog": 2}
+    return {
+        "images": [{"id": n, "file_name": name, "width": WIDTH, "height": HEIGHT} for n, name in enumerate(images, 1)],
+        "annotations": [
+            {"id": 0, "image_id": n, "category_id": ids[name], "bbox": [left, top, right - left, bottom - top]}
+            for n, boxes in enumerate(images.values(), 1)
+            for name, left, top, right, bottom in boxes
+        ],
+        "categories": [{"id": number, "name": name} for name, number in ids.items()],
+    }
+
+
+def voc(boxes, head="", inside=""):
+    objects = "".join(
+        f"<object><name>{name}</name>{inside}<bndbox><xmin>{left}</xmin><ymin>{top}</ymin>"
+        f"<xmax>{right}</xmax><ymax>{bottom}</ymax></bndbox></object>"
+        for name, left, top, right, bottom in boxes
+    )
+    return f"<annotation>{head}{objects}</annotation>"
+
+
+def yolo(boxes):
+    return "".join(
+        f"{NAMES.split().index(name)} {(left + right) / 2 / WIDTH} {(top + bottom) / 2 / HEIGHT} "
+        f"{(right - left) / WIDTH} {(bottom - top) / HEIGHT}\n"
+        for name, left, top, right, bottom in boxes
+    )
+
+
+def small_coco(root, train, images=("a.jpg",)):
+    files = {"train.json": train, "val.json": coco({"v.jpg": PETS}), "images/v.jpg": None}
+    return write(root, files | {f"images/{name}": None for name in images})
+
+
+def small_voc(root, xml):
+    return write(root, {"train/a.xml": xml, "train/a.jpg": None, "val/v.xml": voc(PETS), "val/v.jpg": None})
+
+
+def small_yolo(root, labels=YOLO_PETS, config="names: [cat, dog]"):
+    files = {"train/labels/a.txt": labels, "train/images/a.jpg": None, "data.yaml": config}
+    return write(root, files | {"val/labels/v.txt": YOLO_PETS, "val/images/v.jpg": None})
+
+
+def boxes_of(dataset, split="train", index=0):
+    sample = dataset.splits[split][index]
+    corners = sample.boxes.astype(float).round(3).tolist()
+    return [(dataset.classes[label], *box) for label, box in zip(sample.labels, corners)]
+
+
+def names_in(dataset, split):
+    return [sample.path.name for sample in dataset.splits[split]]
+
+
+def reported(dataset, *words):
+    return any(all(word in problem for word in words) for problem in dataset.problems)

@@ -1,0 +1,144 @@
+"""Finding a dataset's files, wherever its tool put them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from labelled import (
+    NAMES,
+    PETS,
+    YOLO_PETS,
+    boxes_of,
+    coco,
+    names_in,
+    small_coco,
+    small_voc,
+    voc,
+    write,
+)
+
+from nasfcos.dataset import load_dataset
+from nasfcos.settings.errors import UserError
+
+# Each holds the picture `a` for training and `b` for validation. The first file is the annotation file.
+LAYOUTS = {
+    "coco": {
+        "annotations/instances_train2017.json": coco({"a.jpg": PETS}),
+        "annotations/instances_val2017.json": coco({"b.jpg": PETS}),
+        "annotations/captions_val2017.json": {"images": [], "annotations": [{"caption": "Pets"}]},
+        "train2017/a.jpg": None,
+        "val2017/b.jpg": None,
+    },
+    "coco from roboflow": {
+        "valid/_annotations.coco.json": coco({"b.jpg": PETS}),
+        "train/_annotations.coco.json": coco({"a.jpg": PETS}),
+        "train/a.jpg": None,
+        "valid/b.jpg": None,
+    },
+    "coco from cvat": {
+        "annotations/instances_Train.json": coco({"clip/a.jpg": PETS}),
+        "annotations/instances_Validation.json": coco({"b.jpg": PETS}),
+        "images/Train/clip/a.jpg": None,
+        "images/Validation/b.jpg": None,
+    },
+    "coco from label studio": {
+        "train/result.json": coco({"/label-studio/data/upload/1/a.jpg": PETS}),
+        "val/result.json": coco({"images\\2\\b.jpg": PETS}),
+        "train/images/a.jpg": None,
+        "val/images/b.jpg": None,
+    },
+    "voc": {
+        "VOC2012/Annotations/a.xml": voc(PETS),
+        "VOC2012/Annotations/b.xml": voc(PETS),
+        "VOC2012/JPEGImages/a.jpg": None,
+        "VOC2012/JPEGImages/b.jpg": None,
+        "VOC2012/SegmentationClass/a.png": None,
+        "VOC2012/ImageSets/Main/train.txt": "a\n",
+        "VOC2012/ImageSets/Main/val.txt": "b\n",
+        "VOC2012/ImageSets/Main/trainval.txt": "a\nb\n",
+        "VOC2012/ImageSets/Main/cat_val.txt": "a 1\n",
+        "VOC2012/ImageSets/Segmentation/val.txt": "a\n",
+    },
+    "voc from cvat": {
+        "ImageSets/Main/Train.txt": "clip/a\n",
+        "ImageSets/Main/Validation.txt": "b\n",
+        "Annotations/clip/a.xml": voc(PETS),
+        "Annotations/b.xml": voc(PETS),
+        "JPEGImages/clip/a.jpg": None,
+        "JPEGImages/b.jpg": None,
+    },
+    "voc from labelimg": {"train/a.xml": voc(PETS), "valid/b.xml": voc(PETS), "train/a.jpg": None, "valid/b.jpg": None},
+    "ultralytics": {
+        "pets.yaml": "path: ../datasets/pets\ntrain: images/day\nval: [images/night]\ntest:\nnames: {1: dog, 0: cat}",
+        "labels/day/a.txt": YOLO_PETS,
+        "labels/night/b.txt": YOLO_PETS,
+        "images/day/a.jpg": None,
+        "images/night/b.jpg": None,
+    },
+    "yolo from roboflow": {
+        "data.yaml": "train: ../train/images\nval: C:\\pets\\valid\\images\nnc: 2\nnames: ['cat', 'dog']",
+        "README.roboflow.txt": "Pets",
+        "train/labels/a.txt": YOLO_PETS,
+        "valid/labels/b.txt": YOLO_PETS,
+        "train/images/a.jpg": None,
+        "valid/images/b.jpg": None,
+    },
+    "yolo from cvat": {
+        "obj.names": NAMES,
+        "train.txt": "data/obj_train_data/a.jpg\n",
+        "valid.txt": "data/obj_train_data/b.jpg\n",
+        "obj_train_data/a.txt": YOLO_PETS,
+        "obj_train_data/b.txt": YOLO_PETS,
+        "obj_train_data/a.jpg": None,
+        "obj_train_data/b.jpg": None,
+    },
+    "yolo from label studio": {
+        "classes.txt": NAMES,
+        "notes.json": {"categories": []},
+        "labels/train/a.txt": YOLO_PETS,
+        "labels/val/b.txt": YOLO_PETS,
+        "images/train/a.jpg": None,
+        "images/val/b.jpg": None,
+    },
+    "yolo from labelimg, numbered differently": {
+        "train/classes.txt": NAMES,
+        "val/classes.txt": "dog\ncat\n",
+        "train/a.txt": YOLO_PETS,
+        "val/b.txt": "1 0.3 0.3 0.4 0.4\n0 0.5 0.5 0.5 0.5\n",
+        "train/a.jpg": None,
+        "val/b.jpg": None,
+    },
+}
+
+
+@pytest.mark.parametrize("at_file", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_are_found_without_options(tmp_path, monkeypatch, layout, at_file):
+    write(tmp_path / "my pets", LAYOUTS[layout])
+    monkeypatch.chdir(tmp_path)
+    dataset = load_dataset(Path("my pets", next(iter(LAYOUTS[layout])) if at_file else ""))
+    assert dataset.classes == ("cat", "dog")
+    assert {split: names_in(dataset, split) for split in dataset.splits} == {"train": ["a.jpg"], "val": ["b.jpg"]}
+    assert boxes_of(dataset, "train") == boxes_of(dataset, "val") == PETS
+    assert dataset.splits["train"][0].path.is_absolute()
+    assert dataset.problems == ()
+
+
+def test_awkward_file_names_and_a_byte_order_mark(tmp_path):
+    document = "\ufeff" + json.dumps(coco({"D:\\Fotos\\Cafe\u0301 猫 1.jpg": PETS}), ensure_ascii=False)
+    dataset = load_dataset(small_coco(tmp_path, document, images=["Café 猫 1.JPG"]))
+    assert (names_in(dataset, "train"), dataset.problems) == (["Café 猫 1.JPG"], ())
+
+
+def test_paths_without_a_dataset_are_refused(tmp_path):
+    with pytest.raises(UserError, match="does not exist"):
+        load_dataset(tmp_path / "nothing")
+    write(tmp_path, {"a.jpg": None, "tasks.json": [{"annotations": []}], "annotations.xml": "<annotations/>"})
+    for path in (tmp_path, *tmp_path.iterdir()):
+        with pytest.raises(UserError, match="Export the labels"):
+            load_dataset(path)
+
+
+def test_a_link_back_to_the_top_is_not_followed(tmp_path):
+    (small_voc(tmp_path, voc(PETS)) / "train/loop").symlink_to(tmp_path)
+    assert names_in(load_dataset(tmp_path), "train") == ["a.jpg"]

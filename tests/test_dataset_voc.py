@@ -1,0 +1,53 @@
+"""Reading Pascal VOC XML."""
+
+import pytest
+from labelled import (
+    CAT,
+    DOG,
+    PETS,
+    boxes_of,
+    names_in,
+    reported,
+    small_voc,
+    voc,
+    write,
+)
+
+from nasfcos.dataset import load_dataset
+from nasfcos.settings.errors import UserError
+
+
+def test_voc_difficult_marks_a_box_as_ignored(tmp_path):
+    xml = voc(PETS).replace("<name>cat</name>", "<name>cat</name><difficult>1</difficult>")
+    assert load_dataset(small_voc(tmp_path, xml)).splits["train"][0].ignored.tolist() == [True, False]
+
+
+def test_voc_floats_wrong_tags_and_parts(tmp_path):
+    head = "<filename>v.jpg</filename><size><width>0</width><height>0</height></size>"
+    part = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>3</ymax></bndbox></part>"
+    boxes = [("cat", 8.5, 4.25, 40, 20), DOG]
+    dataset = load_dataset(small_voc(tmp_path, voc(boxes, head, part)))
+    assert (dataset.classes, names_in(dataset, "train"), boxes_of(dataset)) == (("cat", "dog"), ["a.jpg"], boxes)
+    assert reported(dataset, "another size", "a.jpg")
+
+
+def test_voc_falls_back_on_the_filename_tag(tmp_path):
+    files = {"train/1.xml": voc(PETS, "<filename>b.jpg</filename>"), "train/b.jpg": None, "train/bare.jpg": None}
+    dataset = load_dataset(write(small_voc(tmp_path, voc(PETS)), files))
+    assert sorted(names_in(dataset, "train")) == ["a.jpg", "b.jpg"]
+    assert reported(dataset, "without an XML file", "bare.jpg")
+
+
+ENTITIES = '<!DOCTYPE a [<!ENTITY x "xxxx"><!ENTITY y "&x;&x;&x;&x;">]><annotation>&y;</annotation>'
+REFUSALS = {
+    r"a\.xml: XML entities are refused": ENTITIES,
+    r"a\.xml: .*line 1": "<annotation><object>",
+    r"a\.xml, object 2: .*'ten'": voc([CAT, ("dog", "ten", 1, 20, 20)]),
+    r"a\.xml, object 1: a class name is missing": voc([("", 1, 1, 20, 20)]),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_bad_annotations_are_refused_with_place_and_cause(tmp_path, message):
+    with pytest.raises(UserError, match=message):
+        load_dataset(small_voc(tmp_path, REFUSALS[message]))

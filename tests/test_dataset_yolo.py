@@ -1,0 +1,78 @@
+"""Reading YOLO labels and data.yaml."""
+
+import pytest
+from labelled import (
+    PETS,
+    YOLO_PETS,
+    boxes_of,
+    reported,
+    small_yolo,
+    write,
+)
+
+from nasfcos.dataset import load_dataset
+from nasfcos.settings.errors import UserError
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "\ufeff\r\n0\t0.3\t0.3 0.4  0.4 \r\n\r\n1.0 .5 5e-1 0.5 0.5",
+        "0 0.1 0.1 0.5 0.1 0.5 0.5\n1 0.25 0.25 0.75 0.25 0.75 0.75 0.25 0.75\n",
+    ],
+    ids=["untidy", "polygons"],
+)
+def test_yolo_line_forms(tmp_path, labels):
+    assert boxes_of(load_dataset(small_yolo(tmp_path, labels))) == PETS
+
+
+def test_yolo_keypoints_are_not_a_polygon(tmp_path):
+    labels = YOLO_PETS.replace("\n", " 0.9 0.9\n")
+    assert boxes_of(load_dataset(small_yolo(tmp_path, labels, "names: [cat, dog]\nkpt_shape: [1, 2]"))) == PETS
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("0 24 12 32 16", "pixels"),
+        ("2 0.5 0.5 0.2 0.2", "beyond"),
+        ("-1 0.5 0.5 0.2 0.2", "whole number"),
+        ("0 0.5 0.5 0.2", "expected"),
+        ("0 0,5 0,5 0,2 0,2", "0,5"),
+    ],
+)
+def test_doubtful_yolo_lines_are_refused_with_file_and_line(tmp_path, line, cause):
+    with pytest.raises(UserError, match=rf"a\.txt, line 3: .*{cause}"):
+        load_dataset(small_yolo(tmp_path, YOLO_PETS + line))
+
+
+def test_class_names_stay_text(tmp_path):
+    names = ("no", "010", "<script>", "${HOME}", "=1+1", 'Straße "7"')
+    config = "names: [no, 010, <script>, '${HOME}', =1+1, 'Straße \"7\"']"
+    assert load_dataset(small_yolo(tmp_path, config=config)).classes == names
+
+
+def test_yolo_without_names_numbers_its_classes(tmp_path):
+    (small_yolo(tmp_path) / "data.yaml").unlink()
+    dataset = load_dataset(tmp_path)
+    assert dataset.classes == ("0", "1") and reported(dataset, "named by number")
+
+
+def test_a_label_without_its_image_is_named(tmp_path):
+    assert reported(load_dataset(write(small_yolo(tmp_path), {"train/labels/v.txt": YOLO_PETS})), "Missing", "v.txt")
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("nc: 2", "'names' is missing"),
+        ("names: cat dog", "names must be a list"),
+        ("names: {1: cat, 2: dog}", "numbered from 0"),
+        ("nc: 3\nnames: [cat, dog]", "nc is 3"),
+        ("names: [cat, dog", "line 1"),
+        ("names: [cat, '']", "class name is missing"),
+    ],
+)
+def test_bad_data_yaml_is_refused(tmp_path, config, message):
+    with pytest.raises(UserError, match=rf"(?s)data\.yaml: .*{message}"):
+        load_dataset(small_yolo(tmp_path, config=config))
