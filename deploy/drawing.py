@@ -42,6 +42,6 @@ def with_detections(pixels: np.ndarray, found: Detections, classes: Sequence[str
     return drawn
 
 
-def save_jpeg(path: Path, pixels: np.ndarray) -> None:
+def save_jpeg(path: Path, pixels: np.ndarray, quality: int = 90) -> None:
     with replacing(path) as partial:
-        Image.fromarray(pixels).save(partial, "JPEG", quality=90)
+        Image.fromarray(pixels).save(partial, "JPEG", quality=quality)
