@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -16,8 +16,8 @@ OPSET = 20
 def to_onnx(
     module: nn.Module,
     example: tuple[Any, ...],
-    inputs: Sequence[str] | None = None,
-    outputs: Sequence[str] | None = None,
+    inputs: list[str] | None = None,
+    outputs: list[str] | None = None,
     free_axes: Mapping[str, Mapping[int, str]] | None = None,
 ) -> bytes:
     """The module in evaluation mode, at the example's shapes but for `free_axes`: {input or output: {axis: name}}.

@@ -12,11 +12,12 @@ import cv2
 import numpy as np
 
 from ..dataset import IMAGE_SUFFIXES, read_image
-from ..detector.inference import Predictor
+from ..detector.inference import BasePredictor
 from ..settings.console import progress, say
 from ..settings.errors import UserError
 from ..settings.files import replacing
 from .drawing import save_jpeg, with_detections
+from .frames import read_frames
 
 
 class Images:
@@ -55,10 +56,7 @@ class Video:
         self.writer: cv2.VideoWriter | None = None
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
-        number = 0
-        while (frame := self.capture.read()[1]) is not None:
-            yield {"frame": number}, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-            number += 1
+        return (({"frame": number}, pixels) for number, pixels in read_frames(self.capture))
 
     def write(self, place: dict[str, Any], pixels: np.ndarray) -> None:
         if self.writer is None:
@@ -68,10 +66,9 @@ class Video:
         self.writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
 
 
-def _entries(predictor: Predictor, media: Images | Video) -> Iterable[dict[str, Any]]:
+def _entries(predictor: BasePredictor, media: Images | Video) -> Iterable[dict[str, Any]]:
     items, ahead = tee(media)
-    for (place, pixels), found in zip(items, predictor.detect(pixels for _, pixels in ahead)):
-        found = found.above(predictor.confidence)
+    for (place, pixels), found in zip(items, predictor.detect((pixels for _, pixels in ahead), predictor.confidence)):
         media.write(place, with_detections(pixels, found, predictor.classes))
         detections = [
             {"class": predictor.classes[label], "score": round(score, 4), "box": [round(side, 2) for side in box]}
@@ -80,7 +77,7 @@ def _entries(predictor: Predictor, media: Images | Video) -> Iterable[dict[str, 
         yield place | {"width": pixels.shape[1], "height": pixels.shape[0], "detections": detections}
 
 
-def predict_source(predictor: Predictor, source: Path, output: Path) -> dict[str, Any]:
+def predict_source(predictor: BasePredictor, source: Path, output: Path) -> dict[str, Any]:
     source, output = source.resolve(), output.resolve()
     path, done, counts = output / "predictions.json", 0, Counter[str]()
     with ExitStack() as stack:

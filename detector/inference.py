@@ -1,8 +1,10 @@
 """From images of any size to detections in their own pixels."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -18,18 +20,28 @@ from ..kernels import computing
 from ..settings.errors import UserError
 from ..settings.schema import DetectSettings, Settings
 from ..space.head import Predictions
+from ..space.pyramid import STRIDES
 from .network import Detector
 from .nms import Detections, suppress
-from .targets import locations
 
 PADDING_MULTIPLE = 32
 CANDIDATES_A_DETECTION = 3  # NMS sees this many times detect.max_detections from each view
 BATCH = 8
 
 
+def _locations(height: int, width: int) -> Tensor:
+    """`targets.locations` in tensor operations, which an exported graph repeats for any size of input."""
+    levels = []
+    for stride in STRIDES:
+        rows, columns = (torch.arange(0, side, stride).float() + stride / 2 for side in (height, width))
+        y, x = torch.meshgrid(rows, columns, indexing="ij")
+        levels.append(torch.stack([x, y, torch.full_like(x, stride)], -1).view(-1, 3))
+    return torch.cat(levels)
+
+
 def decode(predictions: Predictions, height: int, width: int) -> tuple[Tensor, Tensor]:
     """(batch, locations, 4) boxes in the input's pixels, and (batch, locations, classes) scores."""
-    centres, strides = torch.from_numpy(locations(height, width)).to(predictions.distances.device).split([2, 1], 1)
+    centres, strides = _locations(height, width).to(predictions.distances.device).split([2, 1], 1)
     before, after = (predictions.distances * strides).chunk(2, -1)
     scores = predictions.classes.sigmoid() * predictions.centerness.sigmoid()[..., None]
     return torch.cat([centres - before, centres + after], -1), scores
@@ -54,24 +66,55 @@ def _without_cudnn_timing() -> Iterator[None]:
         torch.backends.cudnn.benchmark = before
 
 
-class Predictor:
-    """Call it with an image's path or its (height, width, 3) uint8 RGB pixels."""
+@dataclass(frozen=True)
+class Framing:
+    """How an image becomes a network's input: scaled, then padded on the right and below."""
 
-    def __init__(self, model: Detector, settings: Settings, confidence: float = 0) -> None:
-        self.model, self.settings, self.classes = model, settings, model.blueprint.classes
+    size: int  # of the shorter side
+    canvas: tuple[int, int] | None = None  # a fixed width and height, into which every image is fitted instead
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self.canvas or [self.size]))
+
+    def __call__(self, image: np.ndarray, zoom: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The input's pixels, and the factor by which each of a box's four coordinates grew."""
+        if self.canvas:
+            width, height = self.canvas
+            pixels, factors = rescale(image, zoom * min(width / image.shape[1], height / image.shape[0]))
+        else:
+            # Group norm sees the padding. So an image is padded by its own size alone.
+            pixels, factors = rescale(image, scale_for(image, self.size * zoom))
+            width, height = (side + -side % PADDING_MULTIPLE for side in pixels.shape[1::-1])
+        return cut(pixels, 0, 0, width, height), factors
+
+
+class BasePredictor(ABC):
+    """Call it with an image's path or its (height, width, 3) uint8 RGB pixels.
+
+    All that comes before and after the network is here, so that it is the same in every runtime.
+    """
+
+    def __init__(self, classes: tuple[str, ...], framing: Framing, settings: Settings, confidence: float) -> None:
+        if framing.canvas and max(settings.detect.scales) > 1:
+            raise UserError("A model of fixed size takes no detect.scales above 1. Export it without --fixed.")
+        self.classes, self.framing, self.settings = classes, framing, settings
         self.confidence = confidence if settings.detect.confidence is None else settings.detect.confidence
-        self.device = next(model.parameters()).device
+
+    @abstractmethod
+    def decoded(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
+        """What `decode` gives for (batch, height, width, 3) framed pixels."""
 
     def __call__(self, image: np.ndarray | str | PathLike) -> Detections:
         """The detections that reach `confidence`, best first."""
         pixels = image if isinstance(image, np.ndarray) else read_image(Path(image))
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
             raise UserError(f"An image must be (height, width, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
-        return next(self.detect([pixels])).above(self.confidence)
+        return next(self.detect([pixels], self.confidence))
 
-    def detect(self, images: Iterable[np.ndarray]) -> Iterator[Detections]:
-        """All detections down to detect.min_score, as AP needs them."""
-        return (suppress(candidates, self.settings.detect) for candidates in self.candidates(images))
+    def detect(self, images: Iterable[np.ndarray], floor: float = 0) -> Iterator[Detections]:
+        """All detections down to detect.min_score, as AP needs them, or only those that reach `floor`."""
+        # A box is only suppressed by better ones, so NMS need not see those below the floor.
+        return (suppress(found.above(floor), self.settings.detect).above(floor) for found in self.candidates(images))
 
     def candidates(self, images: Iterable[np.ndarray]) -> Iterator[Detections]:
         """Each image's boxes before NMS, from all of its test-time views."""
@@ -83,26 +126,34 @@ class Predictor:
                 yield Detections(*map(np.concatenate, zip(*found)))
 
     def _view(self, images: list[np.ndarray], scale: float, flip: bool) -> list[Detections]:
-        size = self.model.blueprint.size * scale
-        scaled = [rescale(np.ascontiguousarray(x[:, ::-1] if flip else x), scale_for(x, size)) for x in images]
-        # Group norm sees the padding. So an image is padded by its own size alone, and runs with others of that size.
+        framed = [self.framing(np.ascontiguousarray(x[:, ::-1] if flip else x), scale) for x in images]
         by_shape = defaultdict(list)
-        for index, (pixels, _) in enumerate(scaled):
-            by_shape[tuple(side + -side % PADDING_MULTIPLE for side in pixels.shape[1::-1])].append(index)
+        for index, (pixels, _) in enumerate(framed):
+            by_shape[pixels.shape].append(index)
         found: dict[int, Detections] = {}
-        for (width, height), indices in by_shape.items():
-            found.update(zip(indices, self._run(np.stack([cut(scaled[i][0], 0, 0, width, height) for i in indices]))))
+        for indices in by_shape.values():
+            boxes, scores = self.decoded(np.stack([framed[index][0] for index in indices]))
+            found.update(zip(indices, top_candidates(boxes, scores, self.settings.detect)))
         results = []
-        for index, (image, (_, factors)) in enumerate(zip(images, scaled)):
+        for index, (image, (_, factors)) in enumerate(zip(images, framed)):
             height, width = image.shape[:2]
-            boxes = (found[index].boxes / factors).clip(0, np.array([width, height] * 2, np.float32))
-            boxes = mirrored(boxes, width) if flip else boxes
-            results.append(found[index]._replace(boxes=boxes).take(box_areas(boxes) > 0))
+            placed = (found[index].boxes / factors).clip(0, np.array([width, height] * 2, np.float32))
+            placed = mirrored(placed, width) if flip else placed
+            results.append(found[index]._replace(boxes=placed).take(box_areas(placed) > 0))
         return results
 
+
+class Predictor(BasePredictor):
+    """A detector in PyTorch, by default at the size at which it was trained."""
+
+    def __init__(
+        self, model: Detector, settings: Settings, confidence: float = 0, framing: Framing | None = None
+    ) -> None:
+        super().__init__(model.blueprint.classes, framing or Framing(model.blueprint.size), settings, confidence)
+        self.model, self.device = model, next(model.parameters()).device
+
     @torch.no_grad()
-    def _run(self, batch: np.ndarray) -> list[Detections]:
-        settings = self.settings
-        with computing(settings, self.device), _without_cudnn_timing():
+    def decoded(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
+        with computing(self.settings, self.device), _without_cudnn_timing():
             predictions = self.model(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2))
-        return top_candidates(*decode(predictions, *batch.shape[1:3]), settings.detect)
+        return decode(predictions, *batch.shape[1:3])

@@ -20,6 +20,8 @@ COMMANDS = {
     "train": "train",
     "eval": "evaluate",
     "predict": "predict",
+    "export": "export",
+    "frames": "frames",
 }
 USER_ERROR, INTERRUPTED = 2, 130
 

@@ -18,7 +18,7 @@ class Run:
         self.genotype = folder / "genotype.json"
         self.model = folder / "model.safetensors"
         self.onnx = folder / "model.onnx"
-        self.export = folder / "model.export.json"
+        self.export = self.onnx.with_suffix(".export.json")
         self.training = folder / "training"
         self.training_settings = self.training / "settings.yaml"
         self.training_state = self.training / "state.json"

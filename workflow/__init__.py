@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..detector.inference import Predictor
+    from ..detector.inference import BasePredictor
     from ..detector.network import Detector
 
 
-def load_detector(path: str | PathLike, settings: Mapping[str, Any] | None = None) -> Predictor:
-    """A trained model, ready to be called on images. `settings` are as on the command line: {"device": "cpu"}."""
+def load_detector(path: str | PathLike, settings: Mapping[str, Any] | None = None) -> BasePredictor:
+    """A trained or exported model, ready to be called on images. `settings` are the commands': {"device": "cpu"}."""
+    from ..deploy.onnx_file import OnnxPredictor, is_onnx
     from ..detector.inference import Predictor
     from ..detector.model_file import load_model
     from ..kernels import pick_device
     from ..settings.layers import build_settings
 
     chosen = build_settings(dict(settings or {}))
+    if is_onnx(Path(path)):
+        return OnnxPredictor(Path(path), chosen)
     model, training = load_model(Path(path))
     model.backbone = model.backbone.folded()
     return Predictor(model.to(pick_device(chosen.device)), chosen, training["validation"]["confidence"])

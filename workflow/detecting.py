@@ -10,7 +10,7 @@ from ..dataset import Dataset, Sample, read_image
 from ..dataset.boxes import as_xywh
 from ..deploy.prediction import predict_source
 from ..detector.evaluation import Evaluation, crowded_metrics
-from ..detector.inference import Predictor
+from ..detector.inference import BasePredictor
 from ..detector.nms import Detections
 from ..kernels import tune_process
 from ..settings.console import progress, say
@@ -22,13 +22,13 @@ from . import load_detector
 from .opening import layers, open_dataset, stored_layer
 
 
-def _predictor(run: Run, given: Layer, model: Path | None) -> Predictor:
+def open_predictor(run: Run, given: Layer, model: Path | None) -> BasePredictor:
     tune_process()
     settings = build_settings(*layers(stored_layer(run.training_settings, run.settings), given))
     return load_detector(model or run.model, flatten(settings))
 
 
-def _data_labels(model_classes: Sequence[str], data_classes: Sequence[str]) -> np.ndarray:
+def data_labels(model_classes: Sequence[str], data_classes: Sequence[str]) -> np.ndarray:
     """The data's label for each of the model's classes, by name, or -1."""
     labels = np.array([data_classes.index(name) if name in data_classes else -1 for name in model_classes])
     if (labels < 0).all():
@@ -43,6 +43,18 @@ def _data_labels(model_classes: Sequence[str], data_classes: Sequence[str]) -> n
 
 def _relabelled(found: Detections, labels: np.ndarray) -> Detections:
     return found._replace(labels=labels[found.labels]).take(labels[found.labels] >= 0)
+
+
+def detect_all(
+    predictor: BasePredictor, samples: Sequence[Sample], labels: np.ndarray, title: str = "Detecting"
+) -> list[Detections]:
+    """With the data's `labels` in place of the model's."""
+    detections = []
+    with progress(title) as advance:
+        for found in predictor.detect(read_image(sample.path) for sample in samples):
+            detections.append(_relabelled(found, labels))
+            advance(len(detections) / len(samples))
+    return detections
 
 
 def _coco_results(
@@ -68,16 +80,12 @@ def _split_name(dataset: Dataset, asked: str | None) -> str:
 def evaluate(
     run: Run, given: Layer, split: str | None = None, model: Path | None = None, pictures: bool = True
 ) -> dict[str, Any]:
-    predictor = _predictor(run, given, model)
+    predictor = open_predictor(run, given, model)
     with run.locked():
         dataset = open_dataset(run.folder, predictor.settings)
         split = _split_name(dataset, split)
-        samples, labels = dataset.splits[split], _data_labels(predictor.classes, dataset.classes)
-        detections = []
-        with progress("Detecting") as advance:
-            for found in predictor.detect(read_image(sample.path) for sample in samples):
-                detections.append(_relabelled(found, labels))
-                advance(len(detections) / len(samples))
+        samples, labels = dataset.splits[split], data_labels(predictor.classes, dataset.classes)
+        detections = detect_all(predictor, samples, labels)
         limit, folder = predictor.settings.detect.max_detections, run.folder / "eval" / split
         evaluation = Evaluation(samples, detections, dataset.classes, limit)
         metrics = evaluation.metrics() | {
@@ -110,5 +118,5 @@ def predict(
     if not source.exists():
         raise UserError(f"There is no image, folder or video at {source}.")
     return predict_source(
-        _predictor(run, given, model), source, output or run.folder / "predictions" / source.resolve().stem
+        open_predictor(run, given, model), source, output or run.folder / "predictions" / source.resolve().stem
     )

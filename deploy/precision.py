@@ -1,0 +1,100 @@
+"""A float32 graph in float16 or INT8. Group norms, deformable sampling and box geometry stay float32."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+from .model_graph import drop_unread_weights
+from .session import runtime
+
+# The exporter names a node after the modules that it is in.
+BACKBONE, OUTPUT_CONVOLUTIONS = "/detector/backbone/body/", "/detector/head/Conv"
+BACKBONE_OPERATORS = (
+    *("Add", "Mul", "Concat", "Relu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish"),
+    *("MaxPool", "AveragePool", "GlobalAveragePool"),
+)
+
+
+def _narrow_nodes(model: ModelProto) -> set[str]:
+    """The backbone, and each later convolution with its ReLU, but for those that give the predictions."""
+    nodes = model.graph.node
+    convolutions = [node for node in nodes if node.op_type == "Conv" and not node.name.startswith(OUTPUT_CONVOLUTIONS)]
+    results = {node.output[0] for node in convolutions}
+    activations = [node for node in nodes if node.op_type == "Relu" and node.input[0] in results]
+    backbone = [node for node in nodes if node.name.startswith(BACKBONE) and node.op_type in BACKBONE_OPERATORS]
+    return {node.name for node in (*backbone, *convolutions, *activations)}
+
+
+def to_float16(model: ModelProto) -> ModelProto:
+    """Casts go where float32 and float16 meet. ONNX Runtime's converter takes a minute over a deformable network."""
+    model, narrow = onnx.shape_inference.infer_shapes(model), _narrow_nodes(model)
+    graph = model.graph
+    floats = {value.name for value in graph.value_info if value.type.tensor_type.elem_type == TensorProto.FLOAT}
+    weights = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT}
+    read_wide = {name for node in graph.node if node.name not in narrow for name in node.input}
+    halves: dict[str, str] = {}  # each float32 tensor's twin
+    nodes = []
+
+    def cast(source: str, target: str, to: int) -> None:
+        nodes.append(helper.make_node("Cast", [source], [target], f"{target}/Cast", to=to))
+
+    def half(name: str) -> str:
+        if name not in halves and (name in floats or name in weights):
+            halves[name] = f"{name}.half"
+            if name in weights:
+                values = numpy_helper.to_array(weights[name]).astype(np.float16)
+                graph.initializer.append(numpy_helper.from_array(values, halves[name]))
+            else:
+                cast(name, halves[name], TensorProto.FLOAT16)
+        return halves.get(name, name)
+
+    for node in graph.node:
+        if node.name not in narrow or (result := node.output[0]) not in floats:
+            nodes.append(node)
+            continue
+        node.input[:] = [half(name) for name in node.input]
+        node.output[0] = halves[result] = f"{result}.half"
+        nodes.append(node)
+        if result in read_wide:
+            cast(halves[result], result, TensorProto.FLOAT)
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    drop_unread_weights(graph)
+    return model
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The quantizer logs that a graph should be simplified first, even one that was."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def to_int8(model: ModelProto, calibration: Iterable[dict[str, np.ndarray]]) -> ModelProto:
+    """By ONNX Runtime's quantizer, as QuantizeLinear and DequantizeLinear nodes with ranges from `calibration`."""
+    runtime()
+    from onnxruntime.quantization import QuantType, quantize_static
+
+    inputs = iter(calibration)
+    with TemporaryDirectory() as folder, _without_advice():
+        onnx.save(model, path := Path(folder, "model.onnx"))
+        quantize_static(
+            path,
+            path,
+            SimpleNamespace(get_next=lambda: next(inputs, None)),
+            nodes_to_quantize=list(_narrow_nodes(model)),
+            activation_type=QuantType.QUInt8,
+            per_channel=True,
+            reduce_range=True,  # without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights overflow
+            extra_options={"CalibMovingAverage": True},  # each image's extremes, averaged: one outlier sets no range
+        )
+        return onnx.load(path)

@@ -1,0 +1,58 @@
+"""Write the trained model as one ONNX file, checked against PyTorch on validation images."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from nasfcos.scripts import options
+
+COLUMNS = {"AP": "AP", "AP50": "AP50", "AP_small": "AP small", "recall50_small": "recall small"}
+
+
+def size(text: str) -> int | tuple[int, int]:
+    width, by, height = text.lower().partition("x")
+    return (options.positive(width), options.positive(height)) if by else options.positive(text)
+
+
+def points(text: str) -> float:
+    if not 0 <= float(text) <= 100:
+        raise ArgumentTypeError(f"{text!r} is not from 0 to 100")
+    return float(text)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: the run's model.onnx")
+    parser.add_argument("--precision", default="float32", help="float32, float16 or int8; default: %(default)s")
+    parser.add_argument("--size", type=size, help="the shorter side, or a fixed WIDTHxHEIGHT; default: as trained")
+    parser.add_argument("--fixed", action="store_true", help="fix the input at the data's commonest shape")
+    parser.add_argument("--images", type=options.positive, metavar="N", help="validation images to use; default: all")
+    help = "AP points that may be lost; default: 0.1, 0.2 or 1, by precision"
+    parser.add_argument("--max-drop", type=points, metavar="POINTS", help=help)
+    options.add_model(parser)
+    options.add_data(parser)
+    options.add_run(parser)
+    options.add_compute(parser)
+
+
+def execute(args: Namespace, given: options.Json) -> options.Json:
+    from nasfcos.workflow.exporting import export
+
+    names = "model", "output", "precision", "size", "fixed", "images", "max_drop"
+    return export(args.run, given, **{name: getattr(args, name) for name in names})
+
+
+def show(result: options.Json) -> None:
+    from nasfcos.settings.console import show_table
+
+    cells = [
+        [
+            "{runtime} {precision}".format_map(row),
+            row["size"],
+            *("-" if row[key] is None else f"{row[key]:.4f}" for key in COLUMNS),
+            f"{row['latency_ms']:.1f}",
+        ]
+        for row in result["rows"]
+    ]
+    show_table(f"{result['images']} validation images", ["", "size", *COLUMNS.values(), "ms"], cells)
+    width, height = result["timed_image"]
+    print(f"Times are for a {width}x{height} image on {result['threads']} thread(s), with pre- and post-processing.")
+    print("The model is {model} ({megabytes:.1f} MB).".format_map(result))
