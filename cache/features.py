@@ -19,6 +19,8 @@ def backbone_identity(settings: Settings) -> list[str]:
     backbone = settings.backbone
     if backbone.weights is None:
         return [backbone.name, backbone.style]
+    if not Path(backbone.weights).is_file():
+        raise UserError(f"The run's weights file {backbone.weights} is gone. Pass backbone.weights=FILE.")
     with Path(backbone.weights).open("rb") as file:
         return [backbone.name, backbone.style, hashlib.file_digest(file, "sha256").hexdigest()]
 

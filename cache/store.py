@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import warnings
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,7 @@ from ..settings.errors import UserError, check_format
 from ..settings.files import replacing
 
 FORMAT = 1
+METADATA_BYTES = 2**20  # more than HDF5 adds to the rows
 RESIDENT_SHARE = 0.5  # of a GPU's free memory; the rest is for trials
 Batch = tuple[list[Tensor], Targets]
 
@@ -43,7 +45,7 @@ def _columns(batch: Batch) -> dict[str, np.ndarray]:
     halves = {f"map{index}": x.permute(0, 2, 3, 1).half() for index, x in enumerate(maps)}
     if not all(x.amax().isfinite() & x.amin().isfinite() for x in halves.values()):
         raise UserError("The features are not finite in half precision. Check the weights that produce them.")
-    return {name: x.cpu().numpy() for name, x in (halves | targets._asdict()).items()}
+    return {name: x.contiguous().cpu().numpy() for name, x in (halves | targets._asdict()).items()}
 
 
 def _check_room(path: Path, size: int) -> None:
@@ -53,24 +55,39 @@ def _check_room(path: Path, size: int) -> None:
         raise UserError(
             f"The cache needs {size / 1e9:.2f} GB, and the disk of {path.parent} has {free / 1e9:.2f} GB free. "
             "Pass a --run on a larger disk, a smaller cache.size, or a narrower --backbone."
+            + (f" Deleting the outdated {path} frees {path.stat().st_size / 1e9:.2f} GB." if path.exists() else "")
         )
 
 
+def _lay_out(path: Path, header: Header, columns: dict[str, np.ndarray]) -> dict[str, int]:
+    """Make room for every row, contiguous so that readers can map it. Gives where each column starts."""
+    with h5py.File(path, "w") as file:
+        file.attrs.update(format=FORMAT, header=json.dumps(asdict(header)))
+        for name, column in columns.items():
+            at_once = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            at_once.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            file.create_dataset(name, (header.images, *column.shape[1:]), column.dtype, dcpl=at_once, fill_time="never")
+        return {name: file[name].id.get_offset() for name in columns}
+
+
 def write_cache(path: Path, header: Header, batches: Iterable[Batch]) -> None:
-    """The file appears under its name only when it is whole."""
+    """The file appears under its name only when it is whole.
+
+    The rows do not go through h5py: on a full disk it can lose a write without raising, and crash afterwards.
+    """
     chunks = map(_columns, batches)
     first = next(chunks)
+    size = header.images * sum(column[0].nbytes for column in first.values())
     with replacing(path) as partial:
-        partial.unlink(missing_ok=True)
-        _check_room(path, header.images * sum(column[0].nbytes for column in first.values()))
-        with h5py.File(partial, "w") as file, progress("Caching") as advance:
-            file.attrs.update(format=FORMAT, header=json.dumps(asdict(header)))
-            for name, column in first.items():  # contiguous, so that readers can map them
-                file.create_dataset(name, (header.images, *column.shape[1:]), column.dtype)
-            row = 0
+        partial.write_bytes(b"")  # what a killed writer left takes room too
+        _check_room(path, size + METADATA_BYTES)
+        os.truncate(partial, size + METADATA_BYTES)  # fails here, not in h5py, where a disk limits the size of a file
+        starts, row = _lay_out(partial, header, first), 0
+        with partial.open("rb+") as file, progress("Caching") as advance:
             for chunk in chain([first], chunks):
                 for name, column in chunk.items():
-                    file[name][row : row + len(column)] = column
+                    file.seek(starts[name] + row * column[0].nbytes)
+                    file.write(column.data)
                 row += len(chunk["labels"])
                 advance(row / header.images)
 
@@ -80,9 +97,20 @@ def read_header(path: Path) -> Header | None:
     try:
         with h5py.File(path, "r", locking=False) as file:
             check_format(path, file.attrs["format"], FORMAT)
-            return Header(**json.loads(file.attrs["header"]))
-    except (OSError, KeyError):
+            header = Header(**json.loads(file.attrs["header"]))
+            return header if all(_is_whole(file[name], header) for name in _column_names(file)) else None
+    except (OSError, KeyError, ValueError, TypeError, AttributeError):
         return None
+
+
+def _column_names(file: h5py.File) -> list[str]:
+    """There are three maps of a backbone, or five of a pyramid."""
+    return [*(f"map{index}" for index in range(max(3, len(file) - len(Targets._fields)))), *Targets._fields]
+
+
+def _is_whole(dataset: h5py.Dataset, header: Header) -> bool:
+    """A dataset that another tool has compressed has no offset, and cannot be mapped."""
+    return len(dataset) == header.images and dataset.id.get_offset() is not None
 
 
 def _mapped(path: Path, dataset: h5py.Dataset) -> Tensor:
@@ -101,8 +129,7 @@ class Features:
             raise UserError(f"{path} is missing or damaged. Run `nasfcos cache`.")
         self.header, self.device, self.dtype = header, device, dtype
         with h5py.File(path, "r", locking=False) as file:
-            names = [*sorted(name for name in file if name.startswith("map")), *Targets._fields]
-            self._columns = [_mapped(path, file[name]) for name in names]
+            self._columns = [_mapped(path, file[name]) for name in _column_names(file)]
         self.channels = [column.shape[3] for column in self._columns[:-2]]
         size = sum(column.nbytes for column in self._columns)
         if device.type == "cuda":

@@ -1,5 +1,6 @@
 """Writing files so that a kill or a full disk never leaves a partial one under its final name."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .errors import UserError
+
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 @contextmanager
@@ -23,6 +26,12 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise UserError(
+            f"{path} could not be written: {os.strerror(error.errno)}. Make room, and the same command resumes."
+        ) from None
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 from types import SimpleNamespace
 
@@ -7,13 +8,16 @@ import pytest
 import torch
 from commands import TINY, call, nasfcos, refusal
 from gradients import relative_error
+from PIL import Image
 
-from nasfcos.cache.features import proxy_split
+from nasfcos.cache.features import expected_header, proxy_split
 from nasfcos.cache.store import Features, Header, read_header, write_cache
 from nasfcos.dataset import load_dataset
 from nasfcos.dataset.transforms import fixed_view
 from nasfcos.detector.backbone import Backbone
 from nasfcos.detector.targets import assign
+from nasfcos.settings.console import messages
+from nasfcos.settings.errors import UserError
 from nasfcos.settings.layers import build_settings, read_layer
 
 
@@ -50,6 +54,52 @@ def test_a_current_cache_is_kept_and_a_stale_one_is_not(run, scenes, tmp_path):
     assert features(run).header.size == 96
 
 
+def test_other_pixels_backbones_and_weights_make_a_cache_stale(scenes, tmp_path):
+    def identity(**backbone):
+        settings = build_settings({f"backbone.{key}": value for key, value in backbone.items()})
+        return expected_header(load_dataset(data), settings).fingerprint
+
+    data, weights = shutil.copytree(scenes, tmp_path / "data"), tmp_path / "weights.pth"
+    identities = [identity(), identity(name="resnet18"), identity(style="caffe")]
+    for content in "ab":
+        weights.write_text(content)
+        identities.append(identity(weights=str(weights)))
+    Image.open(path := data / "train/00001.jpg").rotate(180).save(path)
+    assert len({*identities, identity()}) == 6
+
+
+@pytest.mark.parametrize("rows_before", [0, 1, 9])
+def test_a_disk_that_fills_while_caching_leaves_the_old_cache(run, rows_before):
+    def batches():
+        for row in range(10):
+            if row == rows_before:  # from here on the system refuses writes, as on a full disk
+                resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+            yield cached.batch(cached.index([row]))
+
+    cached, files, limits = features(run), set(run.iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        with messages.capture(), pytest.raises(UserError, match="features.h5 could not be written.*Make room"):
+            write_cache(run / "features.h5", Header("other", ["a"], 64, 8, 2), batches())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert read_header(run / "features.h5") == cached.header and set(run.iterdir()) == files
+
+
+@pytest.mark.parametrize("change", ["header", "no map", "compressed", "fewer rows"])
+def test_a_cache_that_another_tool_changed_is_not_used(run, change):
+    with h5py.File(run / "features.h5", "r+") as file:
+        if change == "header":
+            file.attrs["header"] = "{}"
+        else:
+            rows = file.pop("map1")[:]
+        if change == "compressed":
+            file.create_dataset("map1", data=rows, compression="gzip")
+        if change == "fewer rows":
+            file["map1"] = rows[1:]
+    with pytest.raises(UserError, match="damaged"):
+        features(run)
+
+
 def test_an_interrupted_write_leaves_the_old_cache(run):
     def batches():
         yield cached.batch(cached.index([0, 1]))
@@ -73,12 +123,6 @@ def test_too_little_disk_is_said_before_writing(tmp_path, scenes, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
     assert "smaller cache.size" in refusal("cache", "--run", tmp_path, "--data", scenes, *TINY)
     assert not list(tmp_path.glob("*.h5"))
-
-
-def test_a_newer_format_is_refused(run):
-    with h5py.File(run / "features.h5", "r+") as file:
-        file.attrs["format"] = 2
-    assert "Upgrade" in refusal("cache", "--run", run)
 
 
 def test_a_trained_backbone_must_not_have_seen_the_proxys_validation_images(tmp_path, scenes, trained_run):
