@@ -11,7 +11,7 @@ class UserError(Exception):
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:
     """The error for a mistyped name, with the nearest valid one."""
     names = list(valid)
-    nearest = get_close_matches(str(name), names, n=1, cutoff=0.4)
+    nearest = get_close_matches(str(name).lower(), names, n=1, cutoff=0.4)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(names)}." if len(names) <= 20 else ""
     return UserError(f"Unknown {kind} {name!r}.{hint}{listing}")
