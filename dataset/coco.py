@@ -8,7 +8,7 @@ from typing import Any
 
 from ..settings.errors import UserError
 from .layout import SPLIT_WORDS, ImageFinder, Tree, words
-from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, class_name, is_set, reading
+from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, class_name, is_set, read_bytes, reading
 
 Record = dict[str, Any]
 
@@ -27,7 +27,7 @@ def find_documents(tree: Tree, chosen: Path | None, problems: Problems) -> dict[
     for file in files:
         try:
             with reading(file):
-                document = json.loads(file.read_bytes())
+                document = json.loads(read_bytes(file, ".json"))
         except UserError:
             if chosen or TELLING_WORDS.intersection(words(file.stem)):
                 raise
@@ -111,19 +111,19 @@ def _key(identifier: object) -> str:
 
 def _class_names(file: Path, document: Record) -> dict[int, str]:
     categories = _records(file, document, "categories")
-    used = {str(annotation.get("category_id")) for annotation in _records(file, document, "annotations")}
+    uses_zero = any(annotation.get("category_id") in (0, "0") for annotation in _records(file, document, "annotations"))
     parents = [category.get("supercategory") for category in categories]
     names: dict[int, str] = {}
     for index, category in enumerate(categories):
         with reading(f"{file}, categories[{index}]"):
-            if not re.fullmatch(r"-?\d+", _key(category["id"])):
+            if not re.fullmatch(r"-?\d+", key := _key(category["id"])):
                 raise ValueError(f"the id {category['id']!r} is not a whole number.")
-            number, name = int(category["id"]), class_name(category["name"])
+            number, name = int(key), class_name(category["name"])
             if names.get(number, name) != name:
                 raise ValueError(f"the id {number} is given to both {names[number]!r} and {name!r}.")
         # Roboflow adds the project itself as category 0, the parent of all others.
         if not (
-            number == 0 and category.get("supercategory") == "none" and category["name"] in parents and "0" not in used
+            number == 0 and category.get("supercategory") == "none" and category["name"] in parents and not uses_zero
         ):
             names[number] = name
     return dict(sorted(names.items()))

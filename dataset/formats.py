@@ -30,7 +30,7 @@ def read_listing(path: Path) -> tuple[Listing, Problems]:
         hints += problems.lines()
     cause = (
         f"Found no images with COCO JSON, Pascal VOC XML or YOLO text labels at {path}. "
-        "Export the labels in one of these formats, and pass the folder that holds labels and images."
+        "Export the labels in one of these formats, and pass the unpacked folder that holds labels and images."
     )
     raise UserError("\n".join([cause, *hints]))
 

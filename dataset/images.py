@@ -1,7 +1,7 @@
 """Decoding images. Checking and training use one decoder, so that they agree on sizes and on what is readable."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import file_digest
@@ -11,10 +11,10 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ..settings.errors import UserError
+from .limits import MAX_PIXELS
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-MAX_PIXELS = 80_000_000
 SKETCH_SIDE = 12
 UPRIGHTING = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -51,9 +51,15 @@ def read_image(path: Path) -> np.ndarray:
         return np.array(rgb if turn is None else rgb.transpose(turn))
 
 
-def inspect_image(path: Path) -> Picture:
-    """Decode the whole file, which alone shows that it is whole, but a JPEG at an eighth of its size."""
-    with _opened(path) as image:
+def inspect_image(path: Path, known: Mapping[str, Picture] | None = None) -> Picture:
+    """Decode the whole file, which alone shows that it is whole, but a JPEG at an eighth of its size.
+
+    `known` spares the decoding. It goes by the bytes' digest, as sizes and dates can stay the same through a change.
+    """
+    with _opened(path) as image, path.open("rb") as file:
+        digest = file_digest(file, "sha256").hexdigest()
+        if known and digest in known:
+            return known[digest]
         width, height = image.size
         orientation = _orientation(image)
         if orientation in SIDEWAYS and image.format != "TIFF":  # Pillow gives a TIFF's size upright
@@ -61,12 +67,12 @@ def inspect_image(path: Path) -> Picture:
         image.draft("L", (SKETCH_SIDE, SKETCH_SIDE))
         grey = image if image.mode == "L" else _as_rgb(image).convert("L")
         sketch = grey.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX).tobytes()
-        with path.open("rb") as file:
-            return Picture(file_digest(file, "sha256").hexdigest(), width, height, orientation, sketch)
+        return Picture(digest, width, height, orientation, sketch)
 
 
 def _orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
+    stated = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(stated) if stated in UPRIGHTING else 1
 
 
 @contextmanager

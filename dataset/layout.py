@@ -7,9 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
+from urllib.parse import unquote
 
 from ..settings.errors import UserError
+from ..settings.run import Run
 from .images import IMAGE_SUFFIXES
+from .inspection import PICTURES
+from .limits import MAX_FILES, check_limit
+from .listing import Problems
 
 SPLITS = ("train", "val", "test")
 SPLIT_WORDS = {
@@ -50,6 +55,12 @@ class Tree:
                 return split
         return None
 
+    def note_strays(self, train: list[Path], problems: Problems) -> None:
+        """Beside a folder called train, one called `eval` or `holdout` is hardly meant for training."""
+        strays = [image for image in train if not self.split_of(image)]
+        for image in strays if len(strays) < len(train) else []:
+            problems.note("Images in folders that name no split, used for training", image)
+
 
 def scan(root: Path) -> Tree:
     """Every visible file below a folder, in a fixed order."""
@@ -58,15 +69,21 @@ def scan(root: Path) -> Tree:
         folder = Path(name)
         children[:] = sorted(child for child in children if _worth_entering(folder / child))
         files += [folder / name for name in sorted(names) if not name.startswith(".")]
+        check_limit(root, len(files), MAX_FILES, "files", "Pass a folder that holds just the dataset.")
     return Tree(root, files)
 
 
 def _worth_entering(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in SKIPPED_FOLDERS:
+    if folder.name.startswith(".") or folder.name in SKIPPED_FOLDERS or _is_run(folder):
         return False
     return not folder.is_symlink() or not any(
         above.resolve().is_relative_to(folder.resolve()) for above in folder.parents
     )
+
+
+def _is_run(folder: Path) -> bool:
+    """Its plots in eval/test would otherwise pass for test images."""
+    return (folder / PICTURES).exists() or Run(folder).training_state.exists()
 
 
 def _refuse(error: OSError) -> None:
@@ -90,6 +107,15 @@ def folded(name: str) -> str:
 def is_split_list(file: Path) -> bool:
     """train.txt and val2017.txt list images; train_001.txt labels one."""
     return re.sub(r"20\d\d$", "", file.stem.lower()) in SPLIT_WORDS
+
+
+def by_folder_above(files: Iterable[Path]) -> dict[Path, list[Path]]:
+    """For each folder, the files anywhere below it."""
+    below = defaultdict(list)
+    for file in files:
+        for folder in file.parents:
+            below[folder].append(file)
+    return dict(below)
 
 
 def root_around(file: Path) -> Path:
@@ -157,8 +183,11 @@ class ImageFinder:
         self._folder_names = {folded(folder.name) for folder in self._split_of_folder} - ROLE_FOLDERS
 
     def find(self, name: str, source: Path, split: str | None) -> Path | None:
-        """The image that `source`, an annotation file of `split`, calls `name`."""
-        name = name.replace("\\", "/")
+        """The image that `source`, an annotation file of `split`, calls `name`, which may be a URL."""
+        found = self._find(name.replace("\\", "/"), source, split)
+        return found or self._find(unquote(name.split("?d=")[-1]), source, split)  # ?d= is Label Studio's local file
+
+    def _find(self, name: str, source: Path, split: str | None) -> Path | None:
         if "/" in name and os.path.isfile(written := os.path.normpath(source.parent / name)):  # noqa: PTH113
             return Path(written)
         for tail in tails(name):

@@ -1,6 +1,6 @@
 """How alike two pictures look: the correlation of their sketches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from .records import Sample
 SAME_SHOT = 0.85  # neighbouring frames of a video
 LOOK_ALIKE = 0.98  # a fixed camera, or a resized copy
 ROWS_AT_ONCE = 512
+REFERENCES_A_GROUP = 2048
+GROUPINGS = 4
 
 
 def continues_shot(samples: Sequence[Sample]) -> list[bool]:
@@ -19,13 +21,32 @@ def continues_shot(samples: Sequence[Sample]) -> list[bool]:
 
 
 def look_alikes(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sample]:
-    """The samples that look like one of the others."""
-    vectors, references = _unit_vectors(samples), _unit_vectors(others).T
-    return [
-        samples[start + int(row)]
-        for start in range(0, len(samples), ROWS_AT_ONCE)
-        for row in np.flatnonzero((vectors[start : start + ROWS_AT_ONCE] @ references).max(axis=1) > LOOK_ALIKE)
-    ]
+    """The samples that look like one of the others.
+
+    Comparing all pairs would take quadratic time, so many pictures are compared within groups of similar ones.
+    A pair that one grouping parts gets its chance in the next.
+    """
+    vectors, references = _unit_vectors(samples), _unit_vectors(others)
+    alike, random = np.zeros(len(samples), bool), np.random.default_rng(0)
+    for _ in range(GROUPINGS if len(others) > REFERENCES_A_GROUP else 1):
+        for rows, group in _groups(vectors, np.flatnonzero(~alike), references, random):
+            for some in np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE)):
+                alike[some] = (vectors[some] @ group.T).max(axis=1) > LOOK_ALIKE
+    return [samples[row] for row in np.flatnonzero(alike)]
+
+
+def _groups(
+    vectors: np.ndarray, rows: np.ndarray, references: np.ndarray, random: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows of `vectors` with the references near them, found by halving those along random directions."""
+    if len(references) <= REFERENCES_A_GROUP:
+        yield rows, references
+        return
+    direction = random.standard_normal(references.shape[1], np.float32)
+    lower, upper = np.array_split((references @ direction).argsort(), 2)
+    below = vectors[rows] @ direction < (references[[lower[-1], upper[0]]] @ direction).mean()
+    yield from _groups(vectors, rows[below], references[lower], random)
+    yield from _groups(vectors, rows[~below], references[upper], random)
 
 
 def _unit_vectors(samples: Sequence[Sample]) -> np.ndarray:

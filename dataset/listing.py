@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
-from unicodedata import normalize
+from unicodedata import category, normalize
 from xml.etree.ElementTree import ParseError
 
 from yaml import YAMLError
 
 from ..settings.errors import UserError
+from .limits import MAX_MEGABYTES, check_limit
 
 PLACES_SHOWN = 10
 MISSING_IMAGE = "Missing images, left out"
@@ -57,7 +58,8 @@ class Problems:
 def _first_few(places: list[str]) -> str:
     distinct = list(dict.fromkeys(places))
     more = len(distinct) - PLACES_SHOWN
-    return ", ".join(distinct[:PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    shown = ", ".join(distinct[:PLACES_SHOWN]).encode(errors="backslashreplace").decode()  # names need not be UTF-8
+    return shown + (f" and {more} more" if more > 0 else "")
 
 
 @contextmanager
@@ -77,16 +79,26 @@ def reading(place: object) -> Iterator[None]:
         raise UserError(f"{place}: {error}") from error
 
 
+def read_bytes(path: Path, kind: str) -> bytes:
+    """An annotation file of a `kind` in MAX_MEGABYTES."""
+    with reading(path):
+        check_limit(path, path.stat().st_size / 1e6, MAX_MEGABYTES[kind], "MB", "Move it away, or use a part of it.")
+        return path.read_bytes()
+
+
 def read_lines(path: Path) -> list[str]:
     with reading(path):
-        return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+        return [line.strip() for line in read_bytes(path, ".txt").decode("utf-8-sig").splitlines()]
 
 
 def class_name(written: object) -> str:
     """Splits are matched by name, so spellings that look the same are made the same."""
     if not isinstance(written, str | int) or not str(written).strip():
         raise ValueError("a class name is missing, empty or not text.")
-    return " ".join(normalize("NFC", str(written)).split())
+    name = " ".join(normalize("NFC", str(written)).split())
+    if {"Cc", "Cs"} & set(map(category, name)):  # they would steer a terminal, or could not be printed at all
+        raise ValueError(f"the class name {name!r} holds a control character or half of a surrogate pair.")
+    return name
 
 
 def is_set(flag: object) -> bool:

@@ -1,30 +1,32 @@
 """From the path that a user gives to a checked and split dataset."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
 from itertools import count
 from pathlib import Path
 
-from ..settings.console import progress
 from ..settings.errors import UserError
 from .cleaning import clean
 from .formats import read_listing
-from .images import Picture, inspect_image
+from .images import Picture
+from .inspection import inspect_all
 from .layout import SPLITS
 from .likeness import look_alikes
+from .limits import MAX_BOXES, MAX_CLASSES, MAX_IMAGES, check_limit
 from .listing import Listing, Problems
 from .records import Dataset, Sample
 from .splits import hold_out
 
 Splits = dict[str, tuple[Sample, ...]]
 
-MAX_THREADS = 8
 
-
-def load_dataset(path: Path, seed: int = 0, val_fraction: float = 0.15) -> Dataset:
+def load_dataset(
+    path: Path, seed: int = 0, val_fraction: float = 0.15, known: dict[str, Picture] | None = None
+) -> Dataset:
     """Read a COCO, Pascal VOC or YOLO dataset from its folder or annotation file.
 
     `seed` and `val_fraction` matter only where the data has no validation split.
+    Images whose digest is in `known` are not decoded again, and the others are added to it.
     """
     if not 0 < val_fraction < 1:
         raise UserError(f"The validation fraction must lie between 0 and 1, not {val_fraction}.")
@@ -32,7 +34,8 @@ def load_dataset(path: Path, seed: int = 0, val_fraction: float = 0.15) -> Datas
     listing, problems = read_listing(path)
     stated = [split for split in SPLITS if listing.splits.get(split)]
     classes = tuple(dict.fromkeys(name for split in stated for name in listing.category_ids[split]))
-    splits = _samples(listing, classes, problems)
+    _check_limits(path, listing, classes)
+    splits = _samples(listing, classes, {} if known is None else known, problems)
     ids = {split: _ids(classes, listing.category_ids[split]) for split in splits}
 
     if not splits:
@@ -60,8 +63,17 @@ def _unusable(path: Path, cause: str, problems: Problems) -> UserError:
     return UserError("\n".join([f"{path} {cause}.", *problems.lines()]))
 
 
-def _samples(listing: Listing, classes: tuple[str, ...], problems: Problems) -> Splits:
-    pictures = _inspect_all([entry.image for entries in listing.splits.values() for entry in entries], problems)
+def _check_limits(path: Path, listing: Listing, classes: tuple[str, ...]) -> None:
+    entries = [entry for entries in listing.splits.values() for entry in entries]
+    check_limit(path, len(entries), MAX_IMAGES, "images", "Use a part of them.")
+    check_limit(path, len(classes), MAX_CLASSES, "classes", "Merge some, or use a part of them.")
+    for entry in entries:
+        check_limit(entry.image, len(entry.boxes), MAX_BOXES, "boxes", "Cut it into tiles.")
+
+
+def _samples(listing: Listing, classes: tuple[str, ...], known: dict[str, Picture], problems: Problems) -> Splits:
+    pictures = inspect_all((entry.image for entries in listing.splits.values() for entry in entries), known, problems)
+    known.update((picture.digest, picture) for picture in pictures.values())
     label_of = {name: label for label, name in enumerate(classes)}
     splits = {}
     for split in SPLITS:
@@ -74,31 +86,11 @@ def _samples(listing: Listing, classes: tuple[str, ...], problems: Problems) -> 
     return splits
 
 
-def _inspect_all(paths: list[Path], problems: Problems) -> dict[Path, Picture]:
-    pictures = {}
-    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
-    try:
-        with progress("Checking images") as advance:
-            pending = {path: pool.submit(inspect_image, path) for path in dict.fromkeys(paths)}
-            for done, (path, picture) in enumerate(pending.items(), 1):
-                try:
-                    pictures[path] = picture.result()
-                except UserError as error:
-                    problems.note("Unreadable images, left out", error)
-                if done % 100 == 0 or done == len(pending):
-                    advance(done / len(pending))
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the queue
-    return pictures
-
-
 def _ids(classes: tuple[str, ...], stated: dict[str, int]) -> tuple[int, ...]:
     """The split's own id of each class, and a free one for a class that it does not know."""
     free = count(max(stated.values(), default=0) + 1)
-    ids: list[int] = []
-    for name in classes:
-        ids.append(stated[name] if name in stated and stated[name] not in ids else next(free))
-    return tuple(ids)
+    owner = {stated[name]: name for name in reversed(classes) if name in stated}  # the first, where names share an id
+    return tuple(stated[name] if name in stated and owner[stated[name]] == name else next(free) for name in classes)
 
 
 def _without_leaks(splits: Splits, problems: Problems) -> Splits:
@@ -132,6 +124,11 @@ def _note_doubts(splits: Splits, classes: tuple[str, ...], problems: Problems) -
         for sample in look_alikes(splits[split], splits["train"]):
             problems.note(f"Images in {split} that look like a training image, kept", sample.path)
         problems.note("Splits without a box", split, all(sample.ignored.all() for sample in splits[split]))
+    for samples in splits.values():
+        for path, entries in Counter(sample.path for sample in samples).items():
+            problems.note("Images under several ids, each kept with its own boxes", path, entries > 1)
+    spellings = Counter(name.casefold() for name in classes)
     trained = {label for sample in splits["train"] for label in sample.labels[~sample.ignored].tolist()}
     for label, name in enumerate(classes):
         problems.note("Classes without a training box", name, label not in trained)
+        problems.note("Classes that differ only in case, kept apart", name, spellings[name.casefold()] > 1)

@@ -7,8 +7,18 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException, ElementTree
 
 from ..settings.errors import UserError
-from .layout import SPLITS, ImageFinder, Tree, folded, is_split_list, pair_with_images, split_named, tails
-from .listing import MISSING_IMAGE, Box, Entry, Listing, Problems, class_name, is_set, read_lines, reading
+from .layout import (
+    SPLITS,
+    ImageFinder,
+    Tree,
+    by_folder_above,
+    folded,
+    is_split_list,
+    pair_with_images,
+    split_named,
+    tails,
+)
+from .listing import MISSING_IMAGE, Box, Entry, Listing, Problems, class_name, is_set, read_bytes, read_lines, reading
 
 OTHER_TASKS = ("Action", "Layout", "Segmentation")  # folders beside ImageSets/Main
 
@@ -28,6 +38,8 @@ def read_voc(tree: Tree, problems: Problems) -> Listing | None:
             continue
         for split in listed.get(file) or [tree.split_of(file) or tree.split_of(image) or "train"]:
             splits[split].append(Entry(image, labels[file].boxes, labels[file].size))
+    if not has_train_list:
+        tree.note_strays([entry.image for entry in splits.get("train", ())], problems)
     names = sorted({box.name for entries in splits.values() for entry in entries for box in entry.boxes})
     return Listing(splits, {split: {name: number for number, name in enumerate(names, 1)} for split in splits})
 
@@ -36,7 +48,7 @@ def _read_file(file: Path, problems: Problems) -> Entry | None:
     """One annotation, with the image as the file names it. None for XML of another kind."""
     with reading(file):
         try:
-            root = ElementTree.fromstring(file.read_bytes())
+            root = ElementTree.fromstring(read_bytes(file, ".xml"))
         except DefusedXmlException as error:
             raise UserError(f"{file}: XML entities are refused. Remove the <!DOCTYPE> block.") from error
     for element in root.iter():
@@ -45,12 +57,11 @@ def _read_file(file: Path, problems: Problems) -> Entry | None:
         problems.note("XML files that are not VOC annotations, skipped", file)
         return None
     boxes = []
-    for number, element in enumerate(root.findall("object"), 1):  # direct children, which a <part> is not
+    objects = root.findall("object") + root.findall("objects/object")  # not deeper, where the parts are
+    for number, element in enumerate(objects, 1):
         with reading(f"{file}, object {number}"):
-            if element.find("bndbox") is None:
-                problems.note("Objects without a <bndbox>, dropped", file)
-            else:
-                boxes.append(_box(element))
+            problems.note("Objects without a <bndbox>, dropped", file, element.find("bndbox") is None)
+            boxes += [_box(element, sides) for sides in element.findall("bndbox")]
     return Entry(Path(_text(root, "filename").replace("\\", "/")), boxes, _stated_size(root))
 
 
@@ -58,12 +69,10 @@ def _text(element: Element, path: str) -> str:
     return element.findtext(path, "").strip()
 
 
-def _box(element: Element) -> Box:
+def _box(element: Element, sides: Element) -> Box:
     name = class_name(_text(element, "name"))
     # A missing side becomes NaN, so that the box is dropped and counted with the other broken ones.
-    left, top, right, bottom = (
-        float(_text(element, f"bndbox/{side}") or "nan") for side in ("xmin", "ymin", "xmax", "ymax")
-    )
+    left, top, right, bottom = (float(_text(sides, side) or "nan") for side in ("xmin", "ymin", "xmax", "ymax"))
     return Box(name, (left, top, right, bottom), is_set(_text(element, "difficult")))
 
 
@@ -96,10 +105,11 @@ def _listed_splits(tree: Tree, files: list[Path], problems: Problems) -> dict[Pa
     """The splits that the lists in ImageSets/Main give each annotation file."""
     lists = [file for file in tree.ending(".txt") if is_split_list(file) and file.parent.name not in OTHER_TASKS]
     listed: dict[Path, list[str]] = {}
+    below = by_folder_above(files if lists else [])
     for list_file in sorted(lists, key=lambda file: "trainval" in file.stem.lower()):
         home = next((folder.parent for folder in list_file.parents if folder.name == "ImageSets"), tree.root)
         is_union = "trainval" in list_file.stem.lower()
-        by_name = _by_name([file for file in files if file.is_relative_to(home)])
+        by_name = _by_name(below.get(home, []))
         for line in filter(None, read_lines(list_file)):
             name = folded(line)
             file = by_name.get(name) or by_name.get(Path(name).stem)

@@ -1,6 +1,5 @@
 """YOLO text labels, as Ultralytics, Roboflow, CVAT, Label Studio and LabelImg lay them out."""
 
-import os
 from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..settings.errors import UserError
-from .layout import ImageFinder, Tree, is_split_list, pair_with_images, scan, split_named
+from .layout import ImageFinder, Tree, by_folder_above, is_split_list, pair_with_images, scan, split_named
 from .listing import MISSING_IMAGE, SHARED_NAME, Box, Entry, Listing, Problems, read_lines, reading
 from .yolo_config import Config, is_names_file, read_names
 
@@ -18,14 +17,15 @@ LARGEST_FRACTION = 2  # a box may overhang its image, but a larger value counts 
 def read_yolo(tree: Tree, config: Config, problems: Problems) -> Listing | None:
     """None where the folder holds no YOLO labels."""
     label_files = _label_files(tree, problems)
-    names_files = list(filter(is_names_file, tree.files))
+    names_files = by_folder_above(filter(is_names_file, tree.files))
+    read_once = cache(read_names)
 
     @cache
     def names_in(folder: Path) -> tuple[str, ...]:
         """LabelImg keeps a classes.txt in each folder of labels, and they may differ."""
         if config.names or not names_files:
             return config.names
-        return read_names(max(names_files, key=lambda file: len(os.path.commonpath([file, folder]))))
+        return read_once(next(names_files[above][0] for above in (folder, *folder.parents) if above in names_files))
 
     splits: dict[str, list[Entry]] = {}
     category_ids = {}
@@ -83,8 +83,9 @@ def _images_by_split(
     sources = config.sources or {
         split: [file] for file in sorted(lists - set(label_files.values())) if (split := split_named(file.stem))
     }
+    finder = ImageFinder(tree)
     declared = {
-        split: [image for source in paths for image in _images_in(source, tree, split, problems)]
+        split: [image for source in paths for image in _images_in(source, finder, split, problems)]
         for split, paths in sources.items()
     }
     placed = {image for images in declared.values() for image in images}
@@ -100,13 +101,13 @@ def _images_by_split(
             found[split].append(image)
         else:
             problems.note("Images in folders without labels, left out", image)
+    tree.note_strays(found.get("train", []), problems)
     return declared | found
 
 
-def _images_in(source: Path, tree: Tree, split: str, problems: Problems) -> list[Path]:
+def _images_in(source: Path, finder: ImageFinder, split: str, problems: Problems) -> list[Path]:
     if source.is_dir():
         return scan(source).images
-    finder = ImageFinder(tree)
     images = []
     for line in filter(None, read_lines(source)):
         if image := finder.find(line, source, split):
@@ -133,7 +134,7 @@ def _box(fields: list[str], names: tuple[str, ...]) -> Box:
         raise ValueError(f"class {fields[0]} is not a whole number from 0.")
     if names and label >= len(names):
         raise ValueError(f"class {fields[0]} is beyond the {len(names)} class names, which are numbered from 0.")
-    if any(LARGEST_FRACTION < value < float("inf") for value in values):
+    if any(LARGEST_FRACTION < abs(value) < float("inf") for value in values):
         raise ValueError(f"{' '.join(fields[1:])} looks like pixels. Divide by the image's width and height.")
     name = names[int(label)] if names else str(int(label))
     if len(values) == 4:

@@ -9,7 +9,7 @@ import yaml
 
 from ..settings.errors import UserError
 from .layout import SPLIT_WORDS, Tree
-from .listing import Problems, class_name, read_lines, reading
+from .listing import Problems, class_name, read_bytes, read_lines, reading
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -63,7 +63,7 @@ def read_config(file: Path, problems: Problems) -> Config:
 def _parse(file: Path) -> dict[str, Any]:
     with reading(file):
         # BaseLoader builds only strings, lists and maps, so classes called `no` or `010` keep their names.
-        document = yaml.load(file.read_bytes(), yaml.BaseLoader)
+        document = yaml.load(read_bytes(file, ".yaml"), yaml.BaseLoader)
     return document if isinstance(document, dict) else {}
 
 
@@ -111,4 +111,5 @@ def read_names(file: Path) -> tuple[str, ...]:
         raise UserError(
             f"{file}, line {line}: blank, which leaves the classes' numbers in doubt. Write one name a line."
         )
-    return tuple(map(class_name, names))
+    with reading(file):
+        return tuple(map(class_name, names))

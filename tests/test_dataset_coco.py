@@ -94,3 +94,22 @@ REFUSALS = {
 def test_bad_annotations_are_refused_with_place_and_cause(tmp_path, message):
     with pytest.raises(UserError, match=message):
         load_dataset(small_coco(tmp_path, REFUSALS[message]))
+
+
+def test_one_file_under_two_ids_is_reported(tmp_path):
+    dataset = load_dataset(small_coco(tmp_path, coco({"a.jpg": [CAT], "images/a.jpg": [DOG]})))
+    assert reported(dataset, "several ids", ": 1 ", "a.jpg")
+
+
+def test_whole_numbers_written_with_a_point(tmp_path):
+    document = coco({"a.jpg": PETS}, {"cat": 0.0, "dog": 1.0})
+    for category, parent in zip(document["categories"], ("none", "cat")):
+        category["supercategory"] = parent
+    dataset = load_dataset(small_coco(tmp_path, document))
+    assert (boxes_of(dataset), dataset.category_ids["train"]) == (PETS, (0, 1))
+
+
+@pytest.mark.parametrize("name", ["\x1b[2Jdog", "dog\0", "\ud800"], ids=ascii)
+def test_class_names_that_cannot_be_printed_are_refused(tmp_path, name):
+    with pytest.raises(UserError, match=r"categories\[1\]: the class name .* holds a control"):
+        load_dataset(small_coco(tmp_path, changed("categories", name=name)))

@@ -1,6 +1,8 @@
 """Finding a dataset's files, wherever its tool put them."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,8 +13,10 @@ from labelled import (
     boxes_of,
     coco,
     names_in,
+    reported,
     small_coco,
     small_voc,
+    small_yolo,
     voc,
     write,
 )
@@ -142,3 +146,29 @@ def test_paths_without_a_dataset_are_refused(tmp_path):
 def test_a_link_back_to_the_top_is_not_followed(tmp_path):
     (small_voc(tmp_path, voc(PETS)) / "train/loop").symlink_to(tmp_path)
     assert names_in(load_dataset(tmp_path), "train") == ["a.jpg"]
+
+
+@pytest.mark.parametrize("sign", [".pictures.json", "training/state.json"])
+def test_a_run_inside_the_dataset_is_no_part_of_it(tmp_path, sign):
+    write(small_yolo(tmp_path), {f"out/{sign}": {}, "out/eval/val/confusion.png": None})
+    dataset = load_dataset(tmp_path)
+    assert (names_in(dataset, "val"), dataset.problems) == (["v.jpg"], ())
+
+
+@pytest.mark.parametrize(
+    ("make", "suffix", "labels"), [(small_voc, "xml", voc(PETS)), (small_yolo, "txt", YOLO_PETS)], ids=["voc", "yolo"]
+)
+def test_training_on_a_folder_that_names_no_split_is_reported(tmp_path, make, suffix, labels):
+    dataset = load_dataset(write(make(tmp_path, labels), {f"holdout/h.{suffix}": labels, "holdout/h.jpg": None}))
+    assert reported(dataset, "name no split", ": 1 ", "holdout/h.jpg")
+
+
+@pytest.mark.parametrize("name", ["http://host/my%20p%C3%A9t.jpg", "/data/local-files/?d=my%20p%C3%A9t.jpg"])
+def test_images_named_by_url(tmp_path, name):
+    assert names_in(load_dataset(small_coco(tmp_path, coco({name: PETS}), ["my pét.jpg"])), "train") == ["my pét.jpg"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_that_is_not_utf8_can_be_reported(tmp_path):
+    (small_voc(tmp_path, voc(PETS)) / os.fsdecode(b"caf\xe9.jpg")).touch()
+    assert reported(load_dataset(tmp_path), "without an XML file", r"caf\udce9.jpg")

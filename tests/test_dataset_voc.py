@@ -51,3 +51,26 @@ REFUSALS = {
 def test_bad_annotations_are_refused_with_place_and_cause(tmp_path, message):
     with pytest.raises(UserError, match=message):
         load_dataset(small_voc(tmp_path, REFUSALS[message]))
+
+
+@pytest.mark.parametrize(
+    "xml",
+    [
+        voc(PETS, "<objects>").replace("</annotation>", "</objects></annotation>"),
+        voc(PETS).replace("<annotation>", '<Annotation xmlns="urn:pets">').replace("</annotation>", "</Annotation>"),
+        "\ufeff" + voc(PETS).replace("><", ">\r\n\t<").replace(">cat<", "> <![CDATA[cat]]> <"),
+    ],
+    ids=["wrapped", "namespace", "untidy"],
+)
+def test_other_ways_to_write_the_same_objects(tmp_path, xml):
+    assert boxes_of(load_dataset(small_voc(tmp_path, xml))) == PETS
+
+
+def test_an_object_with_several_boxes_gives_them_all(tmp_path):
+    xml = voc(PETS).replace("</object><object><name>dog</name>", "")
+    assert boxes_of(load_dataset(small_voc(tmp_path, xml))) == [CAT, ("cat", *DOG[1:])]
+
+
+def test_names_that_differ_only_in_case_are_reported(tmp_path):
+    dataset = load_dataset(small_voc(tmp_path, voc([("Cat", *CAT[1:]), DOG])))
+    assert dataset.classes == ("Cat", "cat", "dog") and reported(dataset, "only in case", "(Cat, cat)")

@@ -35,6 +35,7 @@ def test_yolo_keypoints_are_not_a_polygon(tmp_path):
     ("line", "cause"),
     [
         ("0 24 12 32 16", "pixels"),
+        ("0 0.3 0.3 -1e308 0.4", "pixels"),
         ("2 0.5 0.5 0.2 0.2", "beyond"),
         ("-1 0.5 0.5 0.2 0.2", "whole number"),
         ("0 0.5 0.5 0.2", "expected"),

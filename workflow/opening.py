@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..dataset import Dataset, load_dataset, summarize, write_scenes
+from ..dataset.inspection import PICTURES, read_pictures, write_pictures
 from ..settings.console import say
 from ..settings.errors import UserError
 from ..settings.layers import Layer, build_settings, preset_layer, read_layer
@@ -60,7 +61,11 @@ def open_dataset(folder: Path, settings: Settings, quiet: bool = False) -> Datas
         say("No --data was given: using synthetic street scenes.")
         if not path.exists():
             write_scenes(path, data.scenes, seed=0)
-    dataset = load_dataset(path, data.split_seed, data.val_fraction)
+    known = read_pictures(folder / PICTURES)
+    remembered = len(known)
+    dataset = load_dataset(path, data.split_seed, data.val_fraction, known)
+    if len(known) > remembered:
+        write_pictures(folder / PICTURES, known)
     for problem in [] if quiet else dataset.problems:
         say(f"Data: {problem}")
     return dataset
