@@ -1,5 +1,6 @@
 """A float32 graph in float16 or INT8. Group norms, deformable sampling and box geometry stay float32."""
 
+import copy
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -69,6 +70,38 @@ def to_float16(model: ModelProto) -> ModelProto:
     return model
 
 
+def _apportioned(values: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Whole numbers that add up to `totals` along the last axis: those with the largest remainders round up."""
+    floors = np.floor(values)
+    ranks = (floors - values).argsort(-1).argsort(-1)
+    return floors + (ranks < (totals - floors.sum(-1))[..., None])
+
+
+def balanced_rounding(weight: np.ndarray, levels: int) -> np.ndarray:
+    """Each filter in steps of its largest value / `levels`, keeping its own sum and each of its kernels' to a step.
+
+    Activations are mostly positive and smooth, so errors that cancel do far less harm than the nearest steps' do.
+    """
+    kernels = weight.reshape(*weight.shape[:2], -1).astype(np.float64)
+    step = abs(kernels).max((1, 2), keepdims=True).clip(min=1e-30) / levels
+    steps = (kernels / step).round(6)  # the largest stays whole, so the quantizer finds the same step
+    sums = steps.sum(2)
+    whole = _apportioned(steps, _apportioned(sums, sums.sum(1).round()))
+    return (whole * step).reshape(weight.shape).astype(np.float32)
+
+
+def _round_weights(model: ModelProto, narrow: set[str]) -> list[str]:
+    """Returns the depthwise ones, which get all 8 bits."""
+    weights = {node.input[1] for node in model.graph.node if node.op_type == "Conv" and node.name in narrow}
+    depthwise = []
+    for tensor in model.graph.initializer:
+        if tensor.name in weights:
+            depthwise += [tensor.name] * (tensor.dims[1] == 1)
+            rounded = balanced_rounding(numpy_helper.to_array(tensor), 127 if tensor.dims[1] == 1 else 64)
+            tensor.CopyFrom(numpy_helper.from_array(rounded, tensor.name))
+    return depthwise
+
+
 @contextmanager
 def _without_advice() -> Iterator[None]:
     """The quantizer logs that a graph should be simplified first, even one that was."""
@@ -84,17 +117,21 @@ def to_int8(model: ModelProto, calibration: Iterable[dict[str, np.ndarray]]) -> 
     runtime()
     from onnxruntime.quantization import QuantType, quantize_static
 
-    inputs = iter(calibration)
+    model, narrow, inputs = copy.deepcopy(model), _narrow_nodes(model), iter(calibration)
+    full_range = {name: [{"axis": 0, "reduce_range": False}] for name in _round_weights(model, narrow)}
     with TemporaryDirectory() as folder, _without_advice():
         onnx.save(model, path := Path(folder, "model.onnx"))
         quantize_static(
             path,
             path,
             SimpleNamespace(get_next=lambda: next(inputs, None)),
-            nodes_to_quantize=list(_narrow_nodes(model)),
+            nodes_to_quantize=list(narrow),
             activation_type=QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,  # without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights overflow
-            extra_options={"CalibMovingAverage": True},  # each image's extremes, averaged: one outlier sets no range
+            extra_options={
+                "CalibMovingAverage": True,  # each image's extremes are averaged, so one outlier sets no range
+                "TensorQuantOverrides": full_range,
+            },
         )
         return onnx.load(path)
