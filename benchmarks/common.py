@@ -1,24 +1,19 @@
 """What the benchmarks share."""
 
 import json
-import platform
-import re
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from nasfcos.kernels import pick_device, pick_dtype
-from nasfcos.settings.machine import local_cores
+from nasfcos.settings.machine import local_cores, processor_name
 
 
 def hardware(device_name: str) -> str:
-    device, info = pick_device(device_name), Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    cpu = f"{local_cores()} cores of {model[1] if model else platform.processor()}"
+    device, cpu = pick_device(device_name), f"{local_cores()} cores of {processor_name()}"
     gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
     vectors = torch.backends.cpu.get_cpu_capability()
     return f"{gpu}{cpu} ({vectors}), {pick_dtype('auto', device)}, torch {torch.__version__}"

@@ -1,24 +1,23 @@
-"""Search strategies. They see only how many options each decision has."""
+"""Search strategies. They see how many options each decision has, and feature vectors; never a network."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 from numpy.random import Generator
 
 from ..settings.schema import SearchSettings
+from .prior import Fixed, Prior
 from .reinforce import Reinforce
-from .uniform import Uniform
 
 
 class Controller(Protocol):
-    def ask(self, rng: Generator) -> list[int]:
-        """One choice for each decision. Asking changes nothing, so a resumed search need not ask again."""
+    def ask(self, rng: Generator, count: int) -> np.ndarray:
+        """(count, decisions) choices. Asking changes nothing."""
 
     def tell(self, choices: Sequence[Sequence[int]], rewards: Sequence[float | None]) -> None:
-        """Learn from a round of trials. A trial that failed has no reward."""
+        """Learn from a round of samples. One that failed has no reward."""
 
 
-def make_controller(option_counts: Sequence[int], settings: SearchSettings, seed: int) -> Controller:
-    if settings.strategy == "random":
-        return Uniform(option_counts)
-    return Reinforce(option_counts, settings.lr, settings.entropy, seed)
+def make_controller(prior: Prior, settings: SearchSettings, seed: int) -> Controller:
+    return Fixed(prior) if settings.strategy == "random" else Reinforce(prior, settings.lr, settings.entropy, seed)

@@ -30,7 +30,7 @@ class Blueprint:
     @classmethod
     def of(cls, genotype: Genotype, classes: Sequence[str], settings: Settings) -> Self:
         train, head = settings.train, settings.head
-        widths = train.fpn_width, train.head_width
+        widths = genotype.width(train.fpn_width), genotype.width(train.head_width)
         return cls(genotype, tuple(classes), train.size or train.max_size, *widths, head.groups, head.centerness)
 
 

@@ -42,8 +42,10 @@ def _levels(pyramid: nn.Module, features: Features, batch: int) -> Iterator[Batc
 def cache_pyramid(path: Path, genotype: Genotype, features: Features, settings: Settings) -> None:
     """It trains under the FCOS head, with its projection to the head stage's width."""
     proxy = settings.proxy
-    learner = build_learner(Job("fpn", replace(genotype, head=FCOS.head)), features, settings, proxy.head_width)
-    for _ in fit(learner, features, settings, max(1, round(proxy.steps * proxy.pyramid_length))):
+    steps = max(1, round(proxy.steps * proxy.pyramid_length))
+    job = Job("fpn", replace(genotype, head=FCOS.head), steps, settings.seed)
+    learner = build_learner(job, features, settings, proxy.head_width)
+    for _ in fit(learner, job, features, settings):
         pass
-    levels = _levels(learner.average.get_submodule("0"), features, proxy.batch)
+    levels = _levels(learner.average.get_submodule("pyramid"), features, proxy.batch)
     write_cache(path, pyramid_header(features.header, genotype, settings), levels)

@@ -2,13 +2,11 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 
 import torch
 
 from ..cache.store import Features, read_header
 from ..kernels import pick_device, pick_dtype, tune_process, use_fast_kernels
-from ..settings.errors import UserError
 from ..settings.run import Run
 from ..settings.schema import Settings
 from ..space import Genotype, Stage
@@ -39,9 +37,7 @@ class Worker:
         tune_process()
 
     def _open(self, stage: Stage) -> Features:
-        path: Path = self.run.features if stage == "fpn" else self.run.pyramid
-        if not path.exists():
-            raise UserError(f"A worker cannot see {path}. On a cluster, put --run on a disk that all nodes share.")
+        path = self.run.features if stage == "fpn" else self.run.pyramid
         if self._features is None or self._features.header != read_header(path):
             self._features = None  # free the device's memory first
             self._features = Features(path, self.device, pick_dtype(self.settings.precision, self.device))

@@ -11,6 +11,7 @@ from nasfcos.scripts.options import given_settings
 from nasfcos.settings.errors import UserError, is_out_of_memory
 
 COMMANDS = {
+    "auto": "auto",
     "check": "check",
     "cache": "cache_features",
     "search": "run_search",
@@ -20,6 +21,7 @@ COMMANDS = {
     "train": "train",
     "eval": "evaluate",
     "predict": "predict",
+    "report": "report",
     "export": "export",
     "frames": "frames",
 }

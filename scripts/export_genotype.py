@@ -8,8 +8,9 @@ from nasfcos.scripts import options
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
-    parser.add_argument("--rank", type=options.positive, default=1, metavar="K", help="on the leaderboard")
-    parser.add_argument("--stage", choices=["fpn", "head"], help="whose leaderboard; default: the last stage's")
+    parser.add_argument("--rank", type=options.positive, default=1, metavar="K", help="default: %(default)s")
+    parser.add_argument("--stage", choices=["fpn", "head", "final"], help="whose leaderboard; default: all of them")
+    options.add_limits(parser)
     options.add_run(parser)
 
 
@@ -20,4 +21,6 @@ def execute(args: Namespace, given: options.Json) -> options.Json:
 
 
 def show(result: options.Json) -> None:
-    print(f"Wrote rank {result['rank']} (trial {result['trial']}, reward {result['reward']:.4f}) to {result['path']}.")
+    merit = f"AP {result['ap']:.3f}" if "aps" in result else f"reward {result['reward']:.4f}"
+    latency = f", {result['cost']['latency']:.1f} ms" if result["cost"] else ""
+    print(f"Wrote rank {result['rank']} ({result['label']}, {merit}{latency}) to {result['path']}.")

@@ -17,6 +17,8 @@ SETTING_OF = {
     "seed": "seed",
     "backbone": "backbone.name",
     "epochs": "train.epochs",
+    "max_latency": "search.max_latency",
+    "max_flops": "search.max_flops",
 }
 
 
@@ -56,6 +58,11 @@ def add_model(parser: ArgumentParser) -> None:
 def add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=positive, metavar="N", help="trials at once; default: as many as fit")
     parser.add_argument("--address", help="an existing Ray cluster")
+
+
+def add_limits(parser: ArgumentParser) -> None:
+    parser.add_argument("--max-latency", type=float, metavar="MS", help="for one image; default: plain FCOS's")
+    parser.add_argument("--max-flops", type=float, metavar="GFLOPS", help="for one image, backbone included")
 
 
 def given_settings(args: Namespace, overrides: Sequence[str]) -> Json:

@@ -1,4 +1,4 @@
-"""Search pyramids, then heads, and write genotype.json. Run again, it resumes or extends."""
+"""Search pyramids, then heads, compare finalists, and write genotype.json. Run again, it resumes or extends."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -8,7 +8,7 @@ try:
 except ModuleNotFoundError:
     sys.exit("nasfcos is not installed in this Python. In the checkout, run: pip install -e .")
 
-TITLES = {"fpn": "Pyramids, under the FCOS head", "head": "Heads, on the best pyramid"}
+TITLES = {"fpn": "Pyramids, under the FCOS head", "head": "Heads, on the best pyramid", "final": "Finalists"}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     limit.add_argument("--trials", type=options.positive, metavar="N", help="candidates to sample in all")
     limit.add_argument("--budget", type=options.duration, metavar="TIME", help="time to search in all, such as 30m")
     parser.add_argument("--stage", choices=TITLES, help="run only this stage")
+    options.add_limits(parser)
     options.add_workers(parser)
     options.add_data(parser)
     options.add_run(parser)
@@ -24,11 +25,18 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace, given: options.Json) -> options.Json:
     from nasfcos.settings.clock import process_start
-    from nasfcos.space import STAGES
     from nasfcos.workflow.searching import search
 
-    stages = [args.stage] if args.stage else STAGES
+    stages = [args.stage] if args.stage else None
     return search(args.run, given, args.trials, args.budget, stages, args.workers, args.address, process_start())
+
+
+def _cells(row: options.Json) -> list[object]:
+    merit = (
+        f"{row['ap']:.3f}  ({', '.join(f'{ap:.3f}' for ap in row['aps'])})" if "aps" in row else f"{row['reward']:.4f}"
+    )
+    latency = f"{row['cost']['latency']:.1f}" + ("" if row["fits"] else " *")
+    return [row["rank"], row["label"], merit, latency, f"{row['cost']['flops'] / 1e9:.2f}"]
 
 
 def show(result: options.Json) -> None:
@@ -36,16 +44,20 @@ def show(result: options.Json) -> None:
 
     for stage, rows in result["leaderboard"].items():
         if rows:
-            table = [
-                [row["rank"], row["name"] or f"trial {row['trial']}"]
-                + [f"{value:.4f}" for value in (row["reward"], *row["losses"].values())]
-                for row in rows
-            ]
-            show_table(TITLES[stage], ["rank", "design", "reward", *rows[0]["losses"]], table)
+            merit = "AP (each seed)" if stage == "final" else "reward"
+            show_table(TITLES[stage], ["rank", "design", merit, "ms", "GFLOPs"], map(_cells, rows))
     print(
-        f"{result['trials']} trials ({result['failed']} failed) in {result['seconds'] / 60:.1f} min, "
-        f"{result['trials_a_minute']:.1f} a minute. The best is in {result['genotype']}. Next: nasfcos train"
+        "Latency is for {width}x{height} px in {runtime} on {machine}; * is past a limit.".format_map(
+            result["priced_for"]
+        )
     )
+    print(
+        f"{result['trials']} trials ({result['stopped']} stopped early, {result['failed']} failed) in "
+        f"{result['seconds'] / 60:.1f} min, {result['trials_a_minute']:.1f} a minute."
+    )
+    if result["verdict"]:
+        print("{headline} {detail}".format_map(result["verdict"]))
+    print(f"The result is in {result['genotype']}. Next: nasfcos train")
 
 
 if __name__ == "__main__":

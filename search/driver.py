@@ -1,21 +1,26 @@
-"""The progressive search: pyramids under the FCOS head, then heads on the best pyramid."""
+"""The progressive search: pyramids under the FCOS head, heads on the best pyramid, and then the finals."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from ..cache.store import Header, read_header
+from ..dataset import Sample
+from ..deploy.costs import MeasuredCosts
 from ..proxy.pyramid import pyramid_header
 from ..settings.console import progress, say
 from ..settings.errors import UserError
 from ..settings.run import Run
 from ..settings.schema import Settings
-from ..space import BUILT_IN, FCOS, Genotype, Stage
-from .journal import Journal
+from ..space import BUILT_IN, FCOS, STAGES, Genotype, Stage
+from .bench import Bench
+from .finals import Finals, affordable, choose_finalists
+from .journal import Journal, Phase
+from .limits import Limits
 from .pool import Pool
 from .quota import Quota, TimeQuota, TrialQuota
-from .ranking import comparable, leaderboard, ranked, write_genotype
+from .ranking import best_pyramid, comparable, leaderboards, ranked, within, write_genotype
 from .stage import StageSearch
 
 TITLES = {"fpn": "Pyramids", "head": "Heads"}
@@ -31,53 +36,95 @@ class Search:
     """`trials` and `budget` are totals over every run of the search, so the same command resumes it."""
 
     def __init__(
-        self, run: Run, settings: Settings, features: Header, trials: int | None, budget: float | None, start: float
+        self,
+        run: Run,
+        settings: Settings,
+        features: Header,
+        costs: MeasuredCosts,
+        truth: Callable[[], Sequence[Sample]],
+        trials: int | None,
+        budget: float | None,
+        start: float,
     ) -> None:
-        self.run, self.settings, self.features, self.budget = run, settings, features, budget
-        self.trials = settings.search.trials if trials is None else trials
+        self.run, self.settings, self.features, self.costs, self.truth = run, settings, features, costs, truth
+        self.trials, self.budget = settings.search.trials if trials is None else trials, budget
+        self.limits = Limits(settings.search, costs)
+        self.limits.check_possible()
         self.journal = Journal(run.journal)
-        self._start = start - max((record.clock for record in self.journal.records), default=0)
+        self.records = self.journal.records
+        costs.price({record.genotype for record in self.records if record.stage not in STAGES})
+        self._start = start - max((record.clock for record in self.records), default=0)
 
     def clock(self) -> float:
         return time.monotonic() - self._start
 
-    def run_stages(self, stages: Sequence[Stage], pool: Pool) -> None:
-        for stage in stages:
-            pyramids = leaderboard(self.journal.records)["fpn"]
-            base = pyramids[0].genotype if stage == "head" and pyramids else FCOS
-            if stage == "head":
-                ensure_pyramid(self.run, self.features, base, self.settings, pool)
-            with progress(TITLES[stage]) as advance:
-                search = StageSearch(
-                    stage, base, self._quota(stage, base, stages), self.journal, pool, self.clock, advance
-                )
-                search.run(self._baselines(stage, base), self.settings)
-            if not (board := leaderboard(self.journal.records))[stage]:
-                raise UserError(
-                    "Every trial diverged or ran out of memory. "
-                    "Search in another --run with a lower proxy.lr or proxy.batch."
-                )
-            write_genotype(self.run.genotype, (board["head"] or board["fpn"])[0], self.settings)
+    def run_phases(self, phases: Sequence[Phase], pool: Pool) -> None:
+        truth = self.truth() if self.settings.proxy.reward == "ap" else ()
+        bench = Bench(self.journal, pool, self.costs, self.clock, truth)
+        for stage in STAGES:
+            if stage in phases:
+                self._run_stage(stage, phases, bench)
+                self._write_result(stage)
+        if "final" in phases:
+            self._run_finals(len(phases) == 1, bench)
+            self._write_result("final")
+
+    def _write_result(self, phase: Phase) -> None:
+        boards = leaderboards(self.records, self.limits)
+        if not any(entry.record.status == "ok" for entry in boards[phase]):
+            raise UserError(
+                "Every trial diverged or ran out of memory. Search in another --run with a lower proxy.lr or proxy.batch."
+            )
+        if not (entries := within(boards, self.limits)):
+            raise UserError("No design that was tried fits the limits. Search with more --trials or a longer --budget.")
+        write_genotype(self.run.genotype, entries[0], self.settings, self.limits)
+
+    def _run_stage(self, stage: Stage, phases: Sequence[Phase], bench: Bench) -> None:
+        base = best_pyramid(self.records, self.limits) if stage == "head" else FCOS
+        if stage == "head":
+            ensure_pyramid(self.run, self.features, base, self.settings, bench.pool)
+        with progress(TITLES[stage]) as advance:
+            search = StageSearch(stage, base, self._quota(stage, base, phases), bench, advance)
+            fits = self.limits.leaves_room if stage == "fpn" else self.limits.fits
+            search.run(self._baselines(stage, base), self.settings, fits)
+
+    def _run_finals(self, alone: bool, bench: Bench) -> None:
+        search, candidates = self.settings.search, [record for record in self.records if record.stage in STAGES]
+        if not candidates:
+            raise UserError(f"{self.run.folder} has no trials to take finalists from. Search without --stage first.")
+        designs = choose_finalists(candidates, search.finalists, self.limits, self.costs)
+        self.costs.time_whole(designs.values())
+        steps, seeds = max(1, round(search.final_length * self.settings.proxy.steps)), search.final_seeds
+        if self.budget:  # from the journal's clock, so that a resumed search plans the same
+            left = self.budget - (0 if alone else max(record.clock for record in candidates))
+            steps, seeds = affordable(
+                candidates, len(designs), self.settings, self.features.train_images, left * bench.pool.in_flight
+            )
+        with progress("Finalists") as advance:
+            Finals(designs, steps, bench, self.truth(), advance).run(self.settings, seeds)
 
     def _baselines(self, stage: Stage, base: Genotype) -> dict[str, Genotype]:
         if stage == "fpn":
             return {name: replace(base, fpn=known.fpn) for name, known in BUILT_IN.items()}
         heads = {name: known.head for name, known in BUILT_IN.items()}
         # When a longer search finds a better pyramid, the best head so far gets its chance on that one too.
-        earlier = [r for r in self.journal.records if r.stage == "head" and r.genotype.fpn != base.fpn]
+        earlier = [r for r in self.records if r.stage == "head" and r.genotype.fpn != base.fpn]
         for best in ranked(comparable(earlier, "head", earlier[-1].genotype))[:1] if earlier else []:
             if best.genotype.head not in heads.values():
                 heads["earlier best"] = best.genotype.head
         return {name: replace(base, head=head) for name, head in heads.items()}
 
-    def _quota(self, stage: Stage, base: Genotype, stages: Sequence[Stage]) -> Quota:
-        share = self.settings.search.fpn_share if stage == "fpn" and len(stages) > 1 else 1
+    def _quota(self, stage: Stage, base: Genotype, phases: Sequence[Phase]) -> Quota:
+        search = self.settings.search
+        share = search.fpn_share if stage == "fpn" and "head" in phases else 1
         if self.budget:
-            records = self.journal.records
-            clocks = pairwise([0.0, *(record.clock for record in records)])
-            other_stages = sum(end - start for r, (start, end) in zip(records, clocks) if r.stage not in stages)
-            return TimeQuota(self.clock, self.clock(), other_stages + self.budget * share)
+            clocks = pairwise([0.0, *(record.clock for record in self.records)])
+            others = [
+                end - start for r, (start, end) in zip(self.records, clocks) if len(phases) == 1 and r.stage != stage
+            ]
+            sampling = self.budget * (1 - search.final_share if "final" in phases else 1)
+            return TimeQuota(self.clock, self.clock(), sum(others) + sampling * share)
         # Whatever was sampled in another stage, or on another pyramid, counts towards the total.
-        sampled = [record for record in self.journal.records if record.sample is not None and record.stage in stages]
+        sampled = [record for record in self.records if record.sample is not None and record.stage in phases]
         elsewhere = len(sampled) - len(comparable(sampled, stage, base))
         return TrialQuota(min(round(self.trials * share), self.trials - elsewhere))

@@ -2,21 +2,23 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ..settings.errors import UserError, check_format
-from ..space import Genotype, Stage, parse_genotype
+from ..space import Genotype, parse_genotype
 
-FORMAT = 1
+FORMAT = 2
+Phase = Literal["fpn", "head", "tuning", "final"]
 
 
 @dataclass(frozen=True)
 class Record:
     trial: int
-    stage: Stage
-    name: str | None  # a baseline's
+    stage: Phase
+    name: str | None  # a baseline's or a finalist's
     sample: int | None  # a candidate's place in its controller's sequence
     genotype: Genotype
     status: str
@@ -25,15 +27,22 @@ class Record:
     losses: dict[str, float] | None
     seconds: float
     clock: float  # the search's seconds so far, over all its runs
+    # Format 1 ends here.
+    seed: int | None = None
+    rate: float = 1
+    ap: float | None = None
+    rungs: Sequence[tuple[int, float]] = ()  # steps, and the reward there
+    cost: dict[str, float] | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(self), "genotype": self.genotype.to_json()}
+        return {"format": FORMAT, **vars(self), "genotype": self.genotype.to_json()}
 
 
 def _parse(line: bytes, where: str) -> Record:
     try:
         values = json.loads(line)
-        check_format(where, values.pop("format"), FORMAT)
+        if (version := values.pop("format")) != 1:  # which only lacks some keys
+            check_format(where, version, FORMAT)
         return Record(**values | {"genotype": parse_genotype(values["genotype"], where)})
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{where} is damaged. Delete that line, and its trial will be run again.") from None

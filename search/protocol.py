@@ -18,9 +18,9 @@ def check_protocol(run: Run, settings: Settings, fingerprint: str) -> None:
     """`fingerprint` is the feature cache's."""
     if not (run.journal.exists() and run.protocol.exists()):
         return
-    stored = read_json(run.protocol)
+    stored, defaults = read_json(run.protocol), _defining(Settings())  # a setting that is newer than the run
     for key, value in _defining(settings).items():
-        if (earlier := stored["settings"].get(key, value)) != value:
+        if (earlier := stored["settings"].get(key, defaults[key])) != value:
             raise UserError(
                 f"The trials in {run.folder} ran with {key}={earlier}, not {value}, {WAY_OUT}, or pass {key}={earlier}."
             )

@@ -1,84 +1,82 @@
 """One stage of the search: ask, run, record, tell."""
 
-from collections.abc import Callable
 from itertools import count
 
 from numpy.random import default_rng
 
-from ..controller import make_controller
-from ..proxy.jobs import Job, Outcome
-from ..settings.console import Advance
+from ..proxy.jobs import Job
+from ..settings.console import Advance, say
 from ..settings.schema import Settings
-from ..space import STAGES, Genotype, Stage, decode, encode, option_counts
-from .journal import Journal, Record
-from .pool import Pool
+from ..space import STAGES, Genotype, Stage
+from .bench import Bench
+from .journal import Record
 from .quota import Quota
 from .ranking import comparable
+from .strategies import Fits, make_strategy
+
+MAX_LAG = 3  # times the least
 
 
 class StageSearch:
     """Varies one part of `base`. Trials that the journal already holds are replayed, not run."""
 
-    def __init__(
-        self,
-        stage: Stage,
-        base: Genotype,
-        quota: Quota,
-        journal: Journal,
-        pool: Pool,
-        clock: Callable[[], float],
-        advance: Advance,
-    ) -> None:
-        self.stage, self.base, self.quota = stage, base, quota
-        self.journal, self.pool, self.clock, self.advance = journal, pool, clock, advance
-        self.finished = comparable(journal.records, stage, base)
-        self.candidates = {record.sample: record for record in self.finished if record.sample is not None}
-        self.best = max((record.reward for record in self.finished if record.reward is not None), default=None)
-        # Jobs are always started in the same order, so the ones that a kill cut short get their own numbers back.
-        taken = {record.trial for record in journal.records}
-        self.numbers = (number for number in count() if number not in taken)
+    def __init__(self, stage: Stage, base: Genotype, quota: Quota, bench: Bench, advance: Advance) -> None:
+        self.stage, self.base, self.quota, self.bench, self.advance = stage, base, quota, bench, advance
+        self.finished: list[Record] = []
+        self.results: dict[str | int | None, Record] = {}  # by a baseline's name or a candidate's number
+        self.sampled, self.best = 0, -float("inf")
+        for record in comparable(bench.journal.records, stage, base):
+            self._note(record)
 
-    def run(self, baselines: dict[str, Genotype], settings: Settings) -> None:
-        for name, genotype in baselines.items():
-            if all(record.name != name for record in self.finished):
-                self._start(genotype, name=name)
+    def run(self, baselines: dict[str, Genotype], settings: Settings, fits: Fits) -> None:
+        first_new = next(sample for sample in count() if sample not in self.results)
+        if baselines.keys() <= self.results.keys() and not self.quota.allows(first_new, self.finished):
+            return
+        strategy, names, told = make_strategy(self.stage, self.base, settings, fits), list(baselines), 0
 
-        controller = make_controller(option_counts(self.stage), settings.search, settings.seed)
-        # Sampling runs a fixed number of trials ahead of learning. Workers then need not wait for a round's
-        # slowest trial, and what is sampled does not depend on which trial finishes first.
-        size, capacity = settings.search.round, self.pool.capacity
-        lookahead = max(settings.search.lookahead, 2 * capacity.workers * capacity.slots)
-        for sample in count():
-            if sample not in self.candidates and not self.quota.allows(sample, self.finished):
+        def key(position: int) -> str | int:
+            return names[position] if position < len(names) else position - len(names)
+
+        for position in count():
+            name, sample = (key(position), None) if position < len(names) else (None, position - len(names))
+            known = self.results.get(key(position))
+            if sample is not None and not known and not self.quota.allows(sample, self.finished):
                 break
-            if (end := sample - lookahead) > 0 and end % size == 0:
-                trials = [self._await(earlier) for earlier in range(end - size, end)]
-                controller.tell([encode(self.stage, t.genotype) for t in trials], [t.reward for t in trials])
-            if sample not in self.candidates:
-                choices = controller.ask(default_rng([settings.seed, STAGES.index(self.stage), sample]))
-                self._start(decode(self.stage, choices, self.base), sample=sample)
-        self.pool.drain()
+            while told < position - self._lag(position, settings):
+                strategy.tell(self._await(key(told)))
+                told += 1
+            rng = default_rng([settings.seed, STAGES.index(self.stage), position])
+            asked = baselines[names[position]] if name else strategy.ask(rng)
+            if (genotype := known.genotype if known else asked) is None:
+                say(f"No further design within the limits was found after {sample} samples.")
+                break
+            rungs = strategy.begin(genotype)
+            if not known:
+                job = Job(self.stage, genotype, settings.proxy.steps, settings.seed, rungs)
+                self.bench.start(job, self.stage, names[position] if name else None, sample, self._report)
+        self.bench.pool.drain()
 
-    def _await(self, sample: int) -> Record:
-        while sample not in self.candidates:
-            self.pool.wait()
-        return self.candidates[sample]
+    def _lag(self, position: int, settings: Settings) -> int:
+        """How many trials sampling runs ahead of learning.
 
-    def _start(self, genotype: Genotype, name: str | None = None, sample: int | None = None) -> None:
-        trial = next(self.numbers)
+        Workers then need not wait for a slow trial, and what is sampled does not depend on which finishes first.
+        The first results matter most, so the lag starts short.
+        """
+        least = max(settings.search.lookahead, 2 * self.bench.pool.in_flight)
+        return min(max(position // 4, least), MAX_LAG * least)
 
-        def done(outcome: Outcome) -> None:
-            result = outcome.status, outcome.steps, outcome.reward, outcome.losses, round(outcome.seconds, 3)
-            self._record(Record(trial, self.stage, name, sample, genotype, *result, round(self.clock(), 3)))
+    def _await(self, key: str | int) -> Record:
+        while key not in self.results:
+            self.bench.pool.wait()
+        return self.results[key]
 
-        self.pool.submit(Job(self.stage, genotype), done)
-
-    def _record(self, record: Record) -> None:
-        self.journal.append(record)
+    def _note(self, record: Record) -> None:
         self.finished.append(record)
-        if record.sample is not None:
-            self.candidates[record.sample] = record
-        if record.reward is not None and (self.best is None or record.reward > self.best):
-            self.best = record.reward
-        best = "none yet" if self.best is None else f"{self.best:.4f}"
-        self.advance(self.quota.fraction(len(self.candidates)), f"{len(self.candidates)} sampled, best reward {best}")
+        self.results[record.name or record.sample] = record
+        self.sampled += record.sample is not None
+        if record.status == "ok" and record.reward is not None:
+            self.best = max(self.best, record.reward)
+
+    def _report(self, record: Record) -> None:
+        self._note(record)
+        self.advance(self.quota.fraction(self.sampled), f"{self.sampled} sampled, best reward {self.best:.4f}")

@@ -17,8 +17,8 @@ from ..settings.machine import local_cores
 from ..trainer.processes import Processes
 from ..trainer.schedule import Progress
 from ..trainer.training import Diverged, Task, Training
+from .capacity import local_capacity
 from .cluster import ray_session
-from .pool import local_capacity
 
 BUDGET_SHARE = 0.5
 EPOCH_SHARE = 0.25  # of the final training, for a trial that is never stopped

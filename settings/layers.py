@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import Field, asdict, fields, is_dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_origin
 
 import yaml
 from omegaconf import OmegaConf
@@ -42,7 +42,7 @@ def parse_overrides(words: Sequence[str]) -> Layer:
         key, equals, value = word.partition("=")
         if not equals:
             raise UserError(f"{word!r} is not an option of this command, nor a setting in the form key=value.")
-        is_list = key in FIELDS and FIELDS[key].type == list[float]
+        is_list = key in FIELDS and get_origin(FIELDS[key].type) is list
         layer[key] = re.findall(r"[^\[\],\s]+", value) if is_list else None if value == "null" else value
     return layer
 
@@ -81,6 +81,8 @@ def _check(key: str, value: Any) -> None:
     if not numbers or not all(math.isfinite(number) and low <= number <= high for number in numbers):
         wanted = f"from {low} to {high}" if math.isfinite(high) else f"{low} or more"
         raise UserError(f"{key} must be {wanted}, not {value}.")
+    if rules.get("count") not in (None, len(numbers)):
+        raise UserError(f"{key} must be {rules['count']} numbers, not {value}.")
     if rules.get("multiple") and value % rules["multiple"]:
         raise UserError(f"{key} must be a multiple of {rules['multiple']}, not {value}.")
 

@@ -1,9 +1,12 @@
 """The cores and memory that this process may use."""
 
 import os
+import platform
+import re
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
 import psutil
 
 
@@ -20,5 +23,16 @@ def local_cores() -> int:
     return max(1, min(cores, quota[0] // quota[1])) if quota else cores
 
 
+def processor_name() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return model[1] if model else platform.processor() or platform.machine()
+
+
 def local_memory() -> int:
     return min([psutil.virtual_memory().available, *_limit("memory.max")])
+
+
+def user_cache() -> Path:
+    """For what belongs to this machine rather than to a run. Deleting it loses nothing but time."""
+    return Path(os.environ.get("NASFCOS_CACHE") or platformdirs.user_cache_dir("nasfcos"))

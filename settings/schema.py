@@ -8,6 +8,10 @@ def within(default: Any, low: float, high: float = float("inf"), multiple: int =
     return field(default=default, metadata={"range": (low, high), "multiple": multiple})
 
 
+def numbers(default: list[float], low: float, high: float, count: int | None = None) -> Any:
+    return field(default_factory=default.copy, metadata={"range": (low, high), "count": count})
+
+
 def one_of(*choices: str) -> Any:
     return field(default=choices[0], metadata={"choices": choices})
 
@@ -45,7 +49,11 @@ class ProxySettings:
     steps: int = within(60, 1)
     batch: int = within(8, 1)
     lr: float = within(1e-3, 0)
+    optimizer: str = one_of("adam", "muon")
+    warmup: float = within(0.0, 0, 1)  # a share of the steps
     averaging: float = within(0.9, 0, 0.9999)
+    reward: str = one_of("loss", "ap")
+    loss_weights: list[float] = numbers([1.0, 1.0, 1.0], 0, 100, count=3)  # focal, GIoU and centerness
     fpn_width: int = within(64, 2, 2048, multiple=2)
     head_width: int = within(64, 2, 2048, multiple=2)
     pyramid_length: float = within(3.0, 0.01)  # how long the winning pyramid trains, in trials
@@ -55,12 +63,24 @@ class ProxySettings:
 class SearchSettings:
     trials: int = within(60, 0)  # when neither --trials nor --budget is given
     fpn_share: float = within(0.8, 0, 1)
-    strategy: str = one_of("reinforce", "random")
+    strategy: str = one_of("guided", "reinforce", "random")
+    screen: int = within(32, 1, 1024)  # samples for each one that is trained
+    survivors: float = within(0.4, 0.01, 1)  # the share that passes each rung
     round: int = within(8, 2)
     lookahead: int = within(4, 0)
     lr: float = within(0.02, 0)
     entropy: float = within(0.03, 0)
     gpu_trials: int = within(4, 1, 64)  # in flight on one GPU
+    exclude: list[str] = field(default_factory=list)
+    runtime: str = one_of("auto", "onnx", "torch")  # where latency is measured
+    max_latency: float | None = within(None, 0.001)  # ms; it replaces max_slowdown
+    max_slowdown: float | None = within(None, 0.001)  # a multiple of plain FCOS's latency
+    max_flops: float | None = within(None, 0.001)  # GFLOPs
+    finalists: int = within(0, 0, 100)  # beside the baselines; 0 for no finals
+    final_seeds: int = within(2, 1, 6)
+    final_length: float = within(4.0, 0.01)  # in trials, unless a budget sets it
+    final_rates: list[float] = numbers([1.0], 0.001, 1000)  # multiply proxy.lr; each design keeps its best
+    final_share: float = within(0.4, 0, 0.9)  # of a budget
 
 
 @dataclass
@@ -99,7 +119,7 @@ class DetectSettings:
     confidence: float | None = within(None, 0, 1)  # for predictions; the model's own best-F1 score when absent
     max_detections: int = within(1000, 1, 100_000)
     flip: bool = False
-    scales: list[float] = field(default_factory=lambda: [1.0], metadata={"range": (0.1, 4)})
+    scales: list[float] = numbers([1.0], 0.1, 4)
 
 
 @dataclass

@@ -12,8 +12,8 @@ def count_parameters(module: nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def count_flops(module: nn.Module, inputs: Any) -> tuple[int, Any]:
+def count_flops(module: nn.Module, *inputs: Any) -> tuple[int, Any]:
     """The FLOPs of convolutions and matrix products (a multiply-add is two), and the module's output."""
     with use_fast_kernels(False), FlopCounterMode(display=False) as counter:
-        outputs = module(inputs)
+        outputs = module(*inputs)
     return counter.get_total_flops(), outputs

@@ -1,6 +1,6 @@
 """The two search spaces as sequences of numbered choices, which is all that a controller sees."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -22,6 +22,10 @@ OPTIONS: dict[Stage, list[Sequence]] = {
 
 def option_counts(stage: Stage) -> list[int]:
     return [len(options) for options in OPTIONS[stage]]
+
+
+def allowed_options(stage: Stage, excluded: Collection[str] = ()) -> list[list[bool]]:
+    return [[option not in excluded for option in options] for options in OPTIONS[stage]]
 
 
 def decode(stage: Stage, choices: Sequence[int], base: Genotype) -> Genotype:

@@ -1,7 +1,7 @@
 """The value that describes a detector's pyramid and head, and its JSON form."""
 
-import json
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,8 @@ HEAD_OPS = (*FPN_OPS, "conv1x1", "conv3x3")
 MERGES = ("sum", "concat")
 BLOCKS = 7
 HEAD_LAYERS = 6
+WIDTH_MULTIPLE = 8  # the kernels and the runtimes work on this many channels at once
+MAX_WIDEN = 8
 CARRIED_SETTINGS = (
     "backbone.name",
     "train.fpn_width",
@@ -46,9 +48,19 @@ FpnDesign = tuple[Block, ...] | Literal["fcos"]
 class Genotype:
     fpn: FpnDesign
     head: HeadDesign
+    widen: float = 1  # multiplies the widths that the settings give
+
+    def width(self, given: int) -> int:
+        return given if self.widen == 1 else math.ceil(given * self.widen / WIDTH_MULTIPLE) * WIDTH_MULTIPLE
 
     def to_json(self) -> dict[str, Any]:
-        return json.loads(json.dumps({"format": FORMAT, **asdict(self)}))
+        fpn = self.fpn if self.fpn == "fcos" else [_as_json(block) for block in self.fpn]
+        widen = {} if self.widen == 1 else {"widen": self.widen}
+        return {"format": FORMAT, "fpn": fpn, "head": _as_json(self.head), **widen}
+
+
+def _as_json(part: Block | HeadDesign) -> dict[str, Any]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in vars(part).items()}
 
 
 FCOS = Genotype("fcos", HeadDesign(("conv3x3",) * 4 + ("skip",) * 2, 0))
@@ -118,8 +130,14 @@ def _head(value: Any) -> HeadDesign:
     return HeadDesign(_names(ops, "the head's ops", HEAD_LAYERS, HEAD_OPS), head["share_from"])
 
 
+def _widen(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 < value <= MAX_WIDEN:
+        raise UserError(f'"widen" must be a number above 0 and up to {MAX_WIDEN}, not {value!r}.')
+    return value
+
+
 def parse_genotype(value: Any, source: str = "genotype") -> Genotype:
-    """From parsed JSON or a built-in's name. Keys beside `format`, `fpn` and `head` are left to the caller."""
+    """From parsed JSON or a built-in's name. Keys that are not the genotype's own are left to the caller."""
     try:
         if isinstance(value, str):
             if value not in BUILT_IN:
@@ -134,7 +152,7 @@ def parse_genotype(value: Any, source: str = "genotype") -> Genotype:
         for key in ("fpn", "head"):
             if key not in value:
                 raise UserError(f"The key {key!r} is missing; found: {', '.join(map(repr, value)) or 'none'}.")
-        return Genotype(_fpn(value["fpn"]), _head(value["head"]))
+        return Genotype(_fpn(value["fpn"]), _head(value["head"]), _widen(value.get("widen", 1)))
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from .. import kernels
-from .genotype import POOL, TAPS, Block, FpnDesign
+from .genotype import TAPS, Block, FpnDesign
+from .graph import BLOCK_NAMES, OUTPUT_BLOCKS, block_levels, dangling_blocks, read_entries
 from .operations import Conv1x1, Conv3x3, Maps, NormRelu, make_operation
 
 STRIDES = (8, 16, 32, 64, 128)
@@ -42,27 +43,10 @@ def _on_level(x: Tensor, level: int, like: Tensor, like_level: int) -> Tensor:
     return x if level == like_level else kernels.resize(x, like.shape[2:])
 
 
-def block_levels(blocks: Sequence[Block]) -> dict[str, int]:
-    """The resolution of each pool entry: 0 for C3's, 1 for C4's, 2 for C5's."""
-    levels = {name: level for level, name in enumerate(TAPS)}
-    for name, block in zip(POOL[len(TAPS) :], blocks):
-        levels[name] = min(levels[source] for source in block.inputs)
-    return levels
-
-
-OUTPUT_BLOCKS = POOL[:-4:-1]  # b7, b6 and b5 become P3, P4 and P5
-
-
-def dangling_blocks(blocks: Sequence[Block]) -> list[str]:
-    """Blocks that nothing reads. They are added to all three outputs."""
-    read = {name for block in blocks for name in block.inputs}
-    return [name for name in POOL[len(TAPS) :] if name not in read and name not in OUTPUT_BLOCKS]
-
-
 class SearchedFpn(nn.Module):
     def __init__(self, blocks: Sequence[Block], width: int) -> None:
         super().__init__()
-        self.merges = nn.ModuleDict({name: Merge(block, width) for name, block in zip(POOL[len(TAPS) :], blocks)})
+        self.merges = nn.ModuleDict({name: Merge(block, width) for name, block in zip(BLOCK_NAMES, blocks)})
         self.blocks, self.levels, self.dangling = blocks, block_levels(blocks), dangling_blocks(blocks)
 
     def forward(self, taps: Maps) -> Maps:
@@ -98,7 +82,7 @@ class Pyramid(nn.Module):
 
     def __init__(self, design: FpnDesign, tap_channels: Sequence[int], width: int, out_width: int) -> None:
         super().__init__()
-        read = TAPS if design == "fcos" else [name for block in design for name in block.inputs]
+        read = TAPS if design == "fcos" else read_entries(design)
         self.adapters = nn.ModuleList(  # a tap that no block reads only lends its size to a level
             nn.Sequential(Conv1x1(channels, width), NormRelu(width)) if name in read else nn.Identity()
             for name, channels in zip(TAPS, tap_channels)
@@ -108,6 +92,8 @@ class Pyramid(nn.Module):
         self.project = nn.Identity() if width == out_width else Conv1x1(width, out_width, bias=True)
 
     def forward(self, taps: Maps) -> Maps:
-        levels = self.fpn([adapter([x])[0] for adapter, x in zip(self.adapters, taps)])
+        return self.with_coarse_levels(self.fpn([adapter([x])[0] for adapter, x in zip(self.adapters, taps)]))
+
+    def with_coarse_levels(self, levels: Maps) -> Maps:
         p6 = self.p6(levels[-1])
         return self.project([*levels, p6, self.p7(p6.relu())])

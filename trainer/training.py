@@ -10,6 +10,7 @@ import torch
 
 from ..dataset import Sample, read_image
 from ..detector.evaluation import Evaluation
+from ..detector.groups import Recipe, parameter_groups
 from ..detector.inference import Predictor
 from ..detector.learner import DIVERGENCE_CHECK_STEPS, Learner
 from ..detector.loss import TERMS
@@ -20,9 +21,8 @@ from ..settings.errors import UserError
 from ..settings.schema import Settings
 from ..space import Genotype
 from .batches import Batches
-from .groups import parameter_groups
 from .processes import Processes
-from .schedule import Progress, Schedule, rate_factor
+from .schedule import Progress, Schedule, batch_scale, rate_factor
 
 
 class Diverged(UserError):
@@ -49,7 +49,8 @@ def build_learner(task: Task, processes: Processes) -> Learner:
     model = Detector(backbone, Blueprint.of(task.genotype, task.classes, settings)).to(device)
     if processes.count > 1 and device.type == "cuda":
         model.synchronise_norms()
-    groups = parameter_groups(model, train, train.batch * processes.count)
+    lr = train.lr * batch_scale(train.batch * processes.count)
+    groups = parameter_groups(model, Recipe(lr, train.muon_lr_ratio, train.weight_decay, train.backbone_lr_ratio))
     return Learner(model, groups, train.averaging, pick_dtype(settings.precision, device), train.clip)
 
 

@@ -3,14 +3,20 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cache as once
 from functools import partial
 from typing import Any
 
 from ..cache.features import ensure_features, expected_header
 from ..cache.store import Header, read_header
+from ..dataset import Dataset
 from ..proxy.jobs import Job, Outcome
 from ..proxy.pyramid import can_serve_heads
+from ..proxy.scoring import cached_truth
 from ..search.driver import Search, ensure_pyramid
+from ..search.findings import Findings
+from ..search.journal import Phase
+from ..search.limits import Limits
 from ..search.pool import Pool, open_pool
 from ..search.protocol import check_protocol, record_protocol
 from ..settings.console import progress, say
@@ -19,12 +25,13 @@ from ..settings.run import Run
 from ..settings.schema import Settings
 from ..space import FCOS, STAGES, Genotype, Stage, parse_genotype
 from .opening import open_run
-from .results import search_results
+from .pricing import open_costs
 
 
-def _cached(run: Run, given: Layer, budget: float | None = None, keep: bool = True) -> tuple[Settings, Header]:
+def _cached(run: Run, given: Layer, budget: float | None = None, keep: bool = True) -> tuple[Settings, Dataset, Header]:
     """Bring the feature cache up to date. With `keep`, the settings become the run's, for its trials to come."""
     settings, dataset = open_run(run, given, budget)
+    Limits(settings.search, None)  # a mistyped operation is refused before it is stored
     header, proxy = expected_header(dataset, settings), settings.proxy
     if keep or read_header(run.features) != header:
         check_protocol(run, settings, header.fingerprint)
@@ -35,12 +42,12 @@ def _cached(run: Run, given: Layer, budget: float | None = None, keep: bool = Tr
     ensure_features(run.features, header, dataset, settings)
     if keep or not run.settings.exists():
         write_settings(run.settings, settings)
-    return settings, header
+    return settings, dataset, header
 
 
 def cache(run: Run, given: Layer) -> dict[str, Any]:
     with run.locked():
-        _, header = _cached(run, given)
+        *_, header = _cached(run, given)
     return {"path": str(run.features), "bytes": run.features.stat().st_size, **asdict(header)}
 
 
@@ -49,7 +56,7 @@ def search(
     given: Layer,
     trials: int | None = None,
     budget: float | None = None,
-    stages: Sequence[Stage] = STAGES,
+    stages: Sequence[Phase] | None = None,
     workers: int | None = None,
     address: str | None = None,
     start: float | None = None,
@@ -57,12 +64,14 @@ def search(
     """`start` is when the budget began to run, on `time.monotonic`'s scale."""
     start = start or time.monotonic()
     with run.locked():
-        settings, header = _cached(run, given, budget)
+        settings, dataset, header = _cached(run, given, budget)
         record_protocol(run, settings, header.fingerprint)
-        driver = Search(run, settings, header, trials, budget, start)
+        truth = once(partial(cached_truth, dataset, settings))
+        driver = Search(run, settings, header, open_costs(run, dataset, settings), truth, trials, budget, start)
+        finals: list[Phase] = ["final"] if settings.search.finalists else []
         with open_pool(run, settings, workers, address) as pool:
-            driver.run_stages(stages, pool)
-    return search_results(run, driver.journal.records)
+            driver.run_phases(stages or [*STAGES, *finals], pool)
+    return {"genotype": str(run.genotype), **Findings(run, settings).summary()}
 
 
 def score(
@@ -76,7 +85,8 @@ def score(
     """One fresh trial for each genotype. The journal is neither read nor written."""
     outcomes: dict[str, Outcome] = {}
     with run.locked():
-        settings, header = _cached(run, given, keep=False)
+        settings, dataset, header = _cached(run, given, keep=False)
+        truth = cached_truth(dataset, settings) if settings.proxy.reward == "ap" else ()
         with open_pool(run, settings, workers, address, len(genotypes)) as pool:
             if stage == "head":
                 _ensure_some_pyramid(run, header, settings, pool)
@@ -88,14 +98,16 @@ def score(
 
                 for name, genotype in genotypes.items():
                     scored = replace(genotype, head=FCOS.head) if stage == "fpn" else genotype
-                    pool.submit(Job(stage, scored), partial(done, name))
+                    pool.submit(
+                        Job(stage, scored, settings.proxy.steps, settings.seed, truth=truth), partial(done, name)
+                    )
                 pool.drain()
     return {
         "steps": settings.proxy.steps,
         "batch": settings.proxy.batch,
         "size": header.size,
         "val_images": header.val_images,
-        "trials": [{"name": name, "reward": outcomes[name].reward, **asdict(outcomes[name])} for name in genotypes],
+        "trials": [{"name": name, **asdict(outcomes[name])} for name in genotypes],
     }
 
 

@@ -1,0 +1,86 @@
+"""The setting of the search benchmarks, and trials that are kept on disk so that a benchmark resumes."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import nasfcos
+
+from nasfcos.cache.features import digest
+from nasfcos.dataset import Sample, load_dataset
+from nasfcos.proxy.jobs import Job
+from nasfcos.proxy.scoring import cached_truth
+from nasfcos.proxy.worker import Worker
+from nasfcos.settings.layers import build_settings, parse_overrides, read_layer
+from nasfcos.settings.run import Run
+from nasfcos.space import FCOS, Genotype, Stage, decode, option_counts
+
+# Small enough for hundreds of trials on one core. Any key=value on the command line replaces these.
+SETTING = {
+    "preset": "cpu",
+    "backbone.name": "resnet18.a1_in1k",
+    "cache.size": 192,
+    "cache.val_images": 256,
+    "head.groups": 8,
+    **{f"{section}.{part}_width": 32 for section in ("proxy", "train") for part in ("fpn", "head")},
+    "proxy.steps": 50,
+    "train.size": 192,
+}
+
+
+def words(layer: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={'null' if value is None else value}" for key, value in layer.items()]
+
+
+def uniform(stage: Stage, number: int) -> Genotype:
+    """One uniform sample, always the same for a number."""
+    rng = np.random.default_rng([7, number])
+    return decode(stage, [int(rng.integers(count)) for count in option_counts(stage)], FCOS)
+
+
+class Lab:
+    def __init__(self, data: Path, folder: Path, overrides: list[str]) -> None:
+        self.run, self.layer = Run(folder), SETTING | {"data.path": data} | parse_overrides(overrides)
+        if not self.run.features.exists():
+            nasfcos("cache", "--run", folder, *words(self.layer))
+        self.settings = build_settings(read_layer(self.run.settings))
+        self._path = folder / "lab.jsonl"
+
+    @cached_property
+    def truth(self) -> list[Sample]:
+        return cached_truth(load_dataset(Path(str(self.settings.data.path))), self.settings)
+
+    def kept(self, key: object, work: Callable[[], Any]) -> Any:
+        """The result of `work`, which runs only the first time that it is asked for under this key."""
+        lines = self._path.read_text().splitlines() if self._path.exists() else []
+        if found := [line for line in lines if line.startswith(f'["{digest(key)}"')]:
+            return json.loads(found[0])[1]
+        result = work()
+        with self._path.open("a") as file:
+            file.write(json.dumps([digest(key), result]) + "\n")
+        return result
+
+    def trial(self, stage: Stage, genotype: Genotype, steps: int, seed: int, changes: dict, ap: bool = False) -> Any:
+        """The outcome of one of the product's own trials, on one thread. Its seconds are CPU time."""
+
+        def work() -> dict[str, Any]:
+            worker = Worker(self.run, build_settings(read_layer(self.run.settings), changes), threads=1)
+            if stage == "head" and not self.run.pyramid.exists():
+                Worker(self.run, self.settings, threads=1).cache_pyramid(FCOS, threads=1)
+            job, start = Job(stage, genotype, steps, seed, truth=self.truth if ap else ()), time.process_time()
+            return asdict(worker.score([job])[0]) | {"seconds": time.process_time() - start}
+
+        return self.kept([stage, genotype.to_json(), steps, seed, changes, ap], work)
+
+
+def open_lab(parser: argparse.ArgumentParser) -> tuple[Lab, argparse.Namespace]:
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--run", type=Path, required=True, help="where results are kept")
+    args, overrides = parser.parse_known_args()
+    return Lab(args.data.absolute(), args.run, overrides), args

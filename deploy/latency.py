@@ -1,0 +1,143 @@
+"""Times networks and their parts, in PyTorch or in ONNX Runtime."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from .. import kernels
+from ..detector.backbone import Backbone
+from ..detector.network import Blueprint, Detector
+from ..settings.console import say
+from ..settings.machine import local_cores
+from ..space import FCOS, Block, Genotype
+from ..space.cost import count_flops, count_parameters
+from ..space.head import Head
+from ..space.known import tower
+from ..space.operations import make_operation
+from ..space.parts import Part, parts
+from ..space.pyramid import STRIDES, Merge, Pyramid, level_sizes
+from .costs import BACKBONE, Cost, Target
+from .graph import to_onnx
+from .session import open_session
+
+Call = Callable[[], object]
+Example = tuple[nn.Module, tuple[Any, ...]]
+ROUNDS, MIN_ROUNDS, SECONDS = 30, 5, 8
+
+
+class Applied(nn.Module):
+    """A function as a module, which owns the modules that the function uses."""
+
+    def __init__(self, function: Callable[..., Any], *modules: nn.Module) -> None:
+        super().__init__()
+        self.function, self.used = function, nn.ModuleList(modules)
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.function(*inputs)
+
+
+def fastest(calls: Sequence[Call]) -> list[float]:
+    """Each call's shortest time in ms. They take turns, so that a busy spell of the machine slows all alike."""
+    best, start = [float("inf")] * len(calls), time.monotonic()
+    for done in range(ROUNDS):
+        if done >= MIN_ROUNDS and time.monotonic() - start > SECONDS:
+            break
+        for index, call in enumerate(calls):
+            began = time.perf_counter()
+            call()
+            best[index] = min(best[index], 1e3 * (time.perf_counter() - began))
+    return best
+
+
+def _call(module: nn.Module, inputs: tuple[Any, ...], target: Target) -> Call:
+    module.eval()
+    if target.runtime == "onnx":
+        names = [f"input{index}" for index in range(len(tree_leaves(inputs)))]
+        session = open_session(to_onnx(module, inputs, names))
+        arrays = dict(zip(names, (x.contiguous().numpy() for x in tree_leaves(inputs))))
+        feed = {port.name: arrays[port.name] for port in session.get_inputs()}
+        return lambda: session.run(None, feed)
+    torch.set_num_threads(local_cores())
+    device = kernels.pick_device(target.device)
+    module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    inputs, dtype = tree_map_only(Tensor, lambda x: x.to(device), inputs), kernels.pick_dtype("auto", device)
+
+    def call() -> None:
+        with torch.no_grad(), kernels.autocast(device, dtype):
+            module(*inputs)
+        if device.type != "cpu":
+            torch.accelerator.synchronize()
+
+    return call
+
+
+def _map(channels: int, height: int, width: int) -> Tensor:
+    return torch.rand(1, height, width, channels).permute(0, 3, 1, 2)
+
+
+def _example(part: Part, widen: float, target: Target, taps: list[int]) -> Example:
+    """The part as a module, and inputs for it."""
+    fpn_width, head_width = map(replace(FCOS, widen=widen).width, (target.fpn_width, target.head_width))
+    sizes, pyramid = level_sizes(target.height, target.width), Pyramid("fcos", taps, fpn_width, head_width)
+    maps, levels = [_map(fpn_width, *size) for size in sizes[: len(taps)]], [_map(head_width, *size) for size in sizes]
+    x = maps[part.level]
+    match part.kind:
+        case "adapter":
+            return pyramid.adapters[part.level], ([_map(taps[part.level], *sizes[part.level])],)
+        case "plain":
+            return pyramid.fpn, (maps,)
+        case "coarse":
+            return Applied(pyramid.with_coarse_levels, pyramid.p6, pyramid.p7, pyramid.project), (maps,)
+        case "op":
+            return make_operation(part.name, fpn_width), ([x],)
+        case "merge":
+            merge = Merge(Block(("", ""), ("skip", "skip"), part.name), fpn_width)
+            return Applied(lambda a, b: merge(a, b, 0, 0), merge), (x, x.clone())
+        case "add":
+            return Applied(torch.add), (x, x.clone())
+        case "resize":
+            return Applied(lambda a: kernels.resize(a, sizes[part.to_level])), (x,)
+        case "layer":
+            return make_operation(part.name, head_width, target.groups), (levels,)
+        case "own layer":
+            own = [make_operation(part.name, head_width, target.groups) for _ in STRIDES]
+            return Applied(lambda xs: [op([x])[0] for op, x in zip(own, xs)], *own), (levels,)
+    return Head(tower(), head_width, target.classes, target.groups, target.centerness), (levels,)
+
+
+def _network(genotype: Genotype, target: Target, backbone: Backbone) -> Example:
+    widths = map(genotype.width, (target.fpn_width, target.head_width))
+    size, classes = min(target.height, target.width), ("",) * target.classes
+    blueprint = Blueprint(genotype, classes, size, next(widths), next(widths), target.groups, target.centerness)
+    return Detector(backbone, blueprint), (_map(3, target.height, target.width),)
+
+
+def time_networks(genotypes: Sequence[Genotype], target: Target) -> list[float]:
+    backbone = Backbone(target.backbone).folded()
+    return fastest([_call(*_network(genotype, target, backbone), target) for genotype in genotypes])
+
+
+def _counts(module: nn.Module, inputs: tuple[Any, ...]) -> tuple[int, int]:
+    with torch.no_grad():
+        return count_parameters(module), count_flops(module.eval(), *inputs)[0]
+
+
+def measure_parts(wanted: Sequence[tuple[Part, float]], target: Target) -> list[Cost]:
+    """The backbone's latency is what the other parts leave of plain FCOS's, whose estimate is therefore exact."""
+    say(f"Timing {len(wanted)} parts at {target.width}x{target.height} px in {target.runtime} on {target.machine}.")
+    backbone = Backbone(target.backbone)
+    examples = {entry: _example(*entry, target, backbone.channels) for entry in wanted if entry[0] != BACKBONE}
+    counts = [_counts(*example) for example in examples.values()]
+    # What a call costs however little it does is paid once for a network, not for each part.
+    calls = [_call(*example, target) for example in [(Applied(torch.neg), (_map(1, 1, 1),)), *examples.values()]]
+    overhead, *times = fastest(calls)
+    costs = {entry: Cost(*count, max(ms - overhead, 0)) for entry, count, ms in zip(examples, counts, times)}
+    if (BACKBONE, 1) in wanted:
+        latency = time_networks([FCOS], target)[0] - sum(costs[part, 1].latency for part in parts(FCOS))
+        costs[BACKBONE, 1] = Cost(*_counts(backbone, (_map(3, target.height, target.width),)), latency)
+    return [costs[entry] for entry in wanted]

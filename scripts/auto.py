@@ -1,0 +1,37 @@
+"""From a dataset to a detector within a time budget: search, train, evaluate, export and report. Run again, it resumes."""
+
+from argparse import ArgumentParser, Namespace
+
+from nasfcos.scripts import options
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_data(parser)
+    parser.add_argument(
+        "--budget", type=options.duration, metavar="TIME", help="for all of it; default: the run's, else 2h"
+    )
+    options.add_limits(parser)
+    options.add_workers(parser)
+    options.add_run(parser)
+    options.add_compute(parser)
+
+
+def execute(args: Namespace, given: options.Json) -> options.Json:
+    from nasfcos.settings.clock import process_start
+    from nasfcos.workflow.auto import auto
+
+    return auto(args.run, given, args.budget, args.workers, args.address, process_start())
+
+
+def show(result: options.Json) -> None:
+    search, metrics = result["search"], result["eval"]
+    print(
+        f"Done in {result['seconds'] / 60:.1f} of {result['budget'] / 60:.1f} min, with {search['sampled']} designs tried."
+    )
+    if search["verdict"]:
+        print("{headline}\n{detail}".format_map(search["verdict"]))
+    print(
+        f"The trained model has AP {metrics['AP'] or 0:.3f} and AP50 {metrics['AP50'] or 0:.3f} on the {metrics['split']} split."
+    )
+    for name, path in result["files"].items():
+        print(f"  {name:<9}{path}")
