@@ -1,0 +1,134 @@
+"""Prints the CPU time and peak memory of jobs at one size and at ten times that."""
+
+import argparse
+import json
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+from common import hardware, timed_json
+from PIL import Image
+
+from nasfcos.cache.extract import backbone_batches
+from nasfcos.cache.features import expected_header
+from nasfcos.cache.store import write_cache
+from nasfcos.settings.layers import build_settings, parse_overrides, write_settings
+from nasfcos.settings.run import Run
+from nasfcos.workflow.opening import open_dataset, open_run
+
+CHEAP = ("preset=demo", "device=cpu", "backbone.name=resnet18.a1_in1k", "cache.size=64")
+CLASSES = 8
+# A process starts with the peak memory of its parent, so a small one stands between this script and the command.
+METER = """
+import json, resource, subprocess, sys
+if limit := int(sys.argv[1]):
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+done = subprocess.run([sys.executable, *sys.argv[2:]], capture_output=True, text=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([done.returncode, done.stdout, done.stderr, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024]))
+"""
+
+
+class Usage(NamedTuple):
+    status: int
+    out: str
+    err: str
+    seconds: float
+    peak: int  # bytes, on Linux
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s of CPU, {self.peak / 1e6:.0f} MB"
+
+
+def metered(*words: object, memory: int = 0) -> Usage:
+    """Run Python with these arguments, and with at most `memory` bytes to allocate."""
+    return Usage(*timed_json("-c", METER, memory, *words)[0])
+
+
+def command(*words: object, memory: int = 0) -> tuple[Any, Usage]:
+    usage = metered("-m", "nasfcos.scripts", *words, "--json", memory=memory)
+    if usage.status:
+        sys.exit(usage.err)
+    return json.loads(usage.out), usage
+
+
+def blotches(folder: Path, count: int, size: tuple[int, int] = (96, 64), grain: int = 8) -> Path:
+    """A COCO dataset of random pictures with five boxes each. It has no validation split, so one is held out."""
+    data, random = folder / f"blotches-{count}-{size[0]}", np.random.default_rng(0)
+    if data.exists():
+        return data
+    data.mkdir()
+    for number in range(count):
+        pixels = random.integers(256, size=(size[1] // grain, size[0] // grain, 3), dtype=np.uint8)
+        Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR).save(data / f"{number}.jpg", quality=90)
+    boxes = (random.uniform(0.1, 0.5, (5 * count, 4)) * (size * 2)).round().tolist()
+    document = {
+        "images": [{"id": number, "file_name": f"{number}.jpg"} for number in range(count)],
+        "annotations": [{"image_id": n // 5, "category_id": n % CLASSES, "bbox": box} for n, box in enumerate(boxes)],
+        "categories": [{"id": number, "name": f"class {number}"} for number in range(CLASSES)],
+    }
+    (data / "train.json").write_text(json.dumps(document))
+    return data
+
+
+def checking(args: argparse.Namespace, folder: Path) -> None:
+    for count in args.images, 10 * args.images:
+        print(f"check, {count} images: {command('check', '--data', blotches(folder, count))[1]}")
+
+
+def caching(args: argparse.Namespace, folder: Path) -> None:
+    for count in args.images, 10 * args.images:
+        result, usage = command("cache", "--run", folder / f"run-{count}", "--data", blotches(folder, count), *CHEAP)
+        print(f"cache, {count} images: {usage}, for a file of {result['bytes'] / 1e6:.0f} MB")
+
+
+def reopening(args: argparse.Namespace, folder: Path) -> None:
+    data = blotches(folder, count := 12, (4000, 3000))
+    size = sum(path.stat().st_size for path in data.iterdir()) / count
+    for turn in "first", "later":
+        start = time.process_time()
+        open_dataset(folder / "reopened", build_settings({"data.path": str(data)}), quiet=True)
+        each = (time.process_time() - start) / count
+        print(f"a run's {turn} command, a 12-megapixel JPEG of {size / 1e6:.1f} MB: {each * 1e3:.1f} ms of CPU")
+
+
+def streaming(args: argparse.Namespace, folder: Path) -> None:
+    """A cache larger than the memory allowed. Its rows repeat the features of a few images, to spare the backbone."""
+    run, memory = Run(folder / "streamed"), int(args.memory * 1e9)
+    given = parse_overrides([*CHEAP, "cache.size=256", "cache.val_images=16", "proxy.steps=8", "proxy.batch=8"])
+    settings, dataset = open_run(run, given | {"data.path": str(blotches(folder, 10 * args.images))})
+    header = expected_header(dataset, settings)
+    maps, targets = next(backbone_batches(dataset.splits["train"][:7], settings))
+    rows = [([x[[n]] for x in maps], type(targets)(*(x[[n]] for x in targets))) for n in range(7)]
+    write_cache(run.features, header, (rows[number % len(rows)] for number in range(header.images)))
+    write_settings(run.settings, settings)
+    print(f"a cache of {run.features.stat().st_size / 1e9:.1f} GB")
+    whole = metered("-c", "import sys; open(sys.argv[1], 'rb').read()", run.features, memory=memory)
+    print(f"reading it whole within {args.memory} GB: {whole.err.splitlines()[-1] if whole.status else 'it fits'}")
+    (genotypes := folder / "genotypes.json").write_text(json.dumps({name: name for name in ("fcos", "nas-fcos")}))
+    for limit, title in (0, "no limit"), (memory, f"within {args.memory} GB"):
+        words = "--run", run.folder, "--stage", "fpn", "--genotypes", genotypes, "--workers", 1, "--device", "cpu"
+        result, usage = command("score", *words, memory=limit)
+        print(f"score, {title}: rewards {[trial['reward'] for trial in result['trials']]}, {usage}")
+
+
+PARTS = {part.__name__: part for part in (checking, caching, reopening, streaming)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--images", type=int, default=2000, help="in the smaller job")
+    parser.add_argument("--memory", type=float, default=2, help="GB that `score` may allocate while streaming")
+    args = parser.parse_args()
+    print(hardware("cpu"))
+    with TemporaryDirectory() as folder:
+        for name in args.only:
+            PARTS[name](args, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
