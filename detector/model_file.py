@@ -46,19 +46,18 @@ def read_header(path: Path) -> dict[str, Any] | None:
             header = json.loads((file.metadata() or {})[KEY])
     except (SafetensorError, KeyError, ValueError, RecursionError):
         return None
-    with _whole(path):
-        check_format(path, header["format"], FORMAT)
+    check_format(path, header.get("format") if isinstance(header, dict) else None, FORMAT)
     if "blueprint" in header:
-        with _whole(path, UserError):
+        with _whole(path):
             _check_model_header(header)
     return header
 
 
 @contextmanager
-def _whole(path: Path, *other_errors: type[Exception]) -> Iterator[None]:
+def _whole(path: Path) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError, RuntimeError, *other_errors) as error:
+    except (KeyError, TypeError, ValueError, RuntimeError, UserError) as error:
         if is_out_of_memory(error):
             raise
         cause = f"{error} is missing." if isinstance(error, KeyError) else shorten(str(error), 300)
@@ -99,7 +98,7 @@ def load_model(path: Path) -> tuple[Detector, dict[str, Any]]:
     header = read_header(path)
     if not header or "blueprint" not in header:
         raise UserError(f"{path} is not a whole model file from `nasfcos train`.")
-    with _whole(path, UserError):
+    with _whole(path):
         stored, backbone = header["blueprint"], Backbone(**header["backbone"])
         parts = {"genotype": parse_genotype(stored["genotype"]), "classes": tuple(stored["classes"])}
         model = Detector(backbone, Blueprint(**stored | parts))
