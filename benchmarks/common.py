@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from nasfcos.kernels import pick_device, pick_dtype
 from nasfcos.settings.machine import local_cores, processor_name
+from nasfcos.space import FCOS, STAGES, Genotype, Stage, decode, option_counts
 
 
 def hardware(device_name: str) -> str:
@@ -17,6 +20,14 @@ def hardware(device_name: str) -> str:
     gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
     vectors = torch.backends.cpu.get_cpu_capability()
     return f"{gpu}{cpu} ({vectors}), {pick_dtype('auto', device)}, torch {torch.__version__}"
+
+
+def uniform_genotype(rng: np.random.Generator, stages: Sequence[Stage] = STAGES) -> Genotype:
+    """Plain FCOS, with a uniform sample in place of each stage's part."""
+    genotype = FCOS
+    for stage in stages:
+        genotype = decode(stage, [int(rng.integers(count)) for count in option_counts(stage)], genotype)
+    return genotype
 
 
 def timed_json(*words: object) -> tuple[Any, float]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import nasfcos
+from common import nasfcos, uniform_genotype
 
 from nasfcos.cache.features import digest
 from nasfcos.dataset import Sample, load_dataset
@@ -19,7 +19,7 @@ from nasfcos.proxy.scoring import cached_truth
 from nasfcos.proxy.worker import Worker
 from nasfcos.settings.layers import build_settings, parse_overrides, read_layer
 from nasfcos.settings.run import Run
-from nasfcos.space import FCOS, Genotype, Stage, decode, option_counts
+from nasfcos.space import FCOS, Genotype, Stage
 
 # Small enough for hundreds of trials on one core. Any key=value on the command line replaces these.
 SETTING = {
@@ -40,8 +40,7 @@ def words(layer: Mapping[str, Any]) -> list[str]:
 
 def uniform(stage: Stage, number: int) -> Genotype:
     """One uniform sample, always the same for a number."""
-    rng = np.random.default_rng([7, number])
-    return decode(stage, [int(rng.integers(count)) for count in option_counts(stage)], FCOS)
+    return uniform_genotype(np.random.default_rng([7, number]), [stage])
 
 
 class Lab:

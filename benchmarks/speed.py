@@ -14,16 +14,15 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import timm
 import torch
-from common import hardware, nasfcos, timed_json
+from common import hardware, nasfcos, timed_json, uniform_genotype
 from plain import plain_pytorch
 
 from nasfcos.cache.features import ensure_features, expected_header
-from nasfcos.controller.uniform import Uniform
 from nasfcos.dataset import load_dataset
 from nasfcos.detector.inference import Predictor
 from nasfcos.kernels import autocast, pick_device, pick_dtype, tune_process
 from nasfcos.settings.layers import build_settings, preset_layer
-from nasfcos.space import FCOS, NAS_FCOS, STAGES, decode, option_counts
+from nasfcos.space import NAS_FCOS, STAGES
 from nasfcos.trainer.batches import Batches
 from nasfcos.trainer.processes import Processes
 from nasfcos.trainer.training import Task, build_learner
@@ -51,12 +50,8 @@ def seconds(work: Callable[[], object], warm: int = 1, repeats: int = 3) -> floa
 
 
 def _uniform_samples(count: int, seed: int, folder: Path) -> Path:
-    rng, genotypes = np.random.default_rng(seed), {}
-    for index in range(count):
-        genotype = FCOS
-        for stage in STAGES:
-            genotype = decode(stage, Uniform(option_counts(stage)).ask(rng), genotype)
-        genotypes[f"sample{index}"] = genotype.to_json()
+    rng = np.random.default_rng(seed)
+    genotypes = {f"sample{index}": uniform_genotype(rng).to_json() for index in range(count)}
     (path := folder / "samples.json").write_text(json.dumps(genotypes))
     return path
 

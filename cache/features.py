@@ -30,6 +30,8 @@ def proxy_split(dataset: Dataset, settings: Settings) -> tuple[tuple[Sample, ...
     samples = dataset.splits["train"]
     if len(samples) < 3:
         raise UserError(f"A search needs at least 3 training images; the data has {len(samples)}.")
+    if (most := settings.cache.max_images) and most < len(samples):
+        samples = hold_out(samples, most, settings.data.split_seed)[1]
     return hold_out(samples, min(settings.cache.val_images, len(samples) // 3), settings.data.split_seed)
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ..settings.files import read_json, write_json
 from ..settings.hashing import digest
-from ..settings.machine import user_cache
 from ..space import FCOS, Genotype
 from ..space.parts import ALL_PARTS, Part, parts
 
@@ -71,11 +70,11 @@ def read_costs(path: Path) -> Costs | None:
 class MeasuredCosts(Costs):
     """Measures what it lacks. Call its methods only while the machine is idle.
 
-    The user's cache holds a copy of each table, so that runs with equal settings take equal decisions.
+    The folder `copies` is shared between runs, so that those with equal settings take equal decisions.
     """
 
-    def __init__(self, target: Target, path: Path) -> None:
-        self._path, self._copy = path, user_cache() / "costs" / f"{digest(asdict(target))}.json"
+    def __init__(self, target: Target, path: Path, copies: Path) -> None:
+        self._path, self._copy = path, copies / f"{digest(asdict(target))}.json"
         own, shared = read_costs(path), read_costs(self._copy)
         known = own if own and own.target == target else shared or Costs(target, {}, {})
         super().__init__(target, known.table, known.timings)

@@ -110,16 +110,16 @@ def _example(part: Part, widen: float, target: Target, taps: list[int]) -> Examp
     return Head(tower(), head_width, target.classes, target.groups, target.centerness), (levels,)
 
 
-def _network(genotype: Genotype, target: Target, backbone: Backbone) -> Example:
+def build_detector(genotype: Genotype, target: Target, backbone: Backbone) -> Detector:
     widths = map(genotype.width, (target.fpn_width, target.head_width))
     size, classes = min(target.height, target.width), ("",) * target.classes
     blueprint = Blueprint(genotype, classes, size, next(widths), next(widths), target.groups, target.centerness)
-    return Detector(backbone, blueprint), (_map(3, target.height, target.width),)
+    return Detector(backbone, blueprint)
 
 
 def time_networks(genotypes: Sequence[Genotype], target: Target) -> list[float]:
-    backbone = Backbone(target.backbone).folded()
-    return fastest([_call(*_network(genotype, target, backbone), target) for genotype in genotypes])
+    backbone, image = Backbone(target.backbone).folded(), _map(3, target.height, target.width)
+    return fastest([_call(build_detector(genotype, target, backbone), (image,), target) for genotype in genotypes])
 
 
 def _counts(module: nn.Module, inputs: tuple[Any, ...]) -> tuple[int, int]:

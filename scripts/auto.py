@@ -1,4 +1,4 @@
-"""From a dataset to a detector within a time budget: search, train, evaluate, export and report. Run again, it resumes."""
+"""Search, train, evaluate, export and report, all within a time budget. Run again, it resumes."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -26,12 +26,11 @@ def execute(args: Namespace, given: options.Json) -> options.Json:
 def show(result: options.Json) -> None:
     search, metrics = result["search"], result["eval"]
     print(
-        f"Done in {result['seconds'] / 60:.1f} of {result['budget'] / 60:.1f} min, with {search['sampled']} designs tried."
+        f"Done in {result['seconds'] / 60:.1f} of {result['budget'] / 60:.1f} min; {search['sampled']} designs tried."
     )
     if search["verdict"]:
         print("{headline}\n{detail}".format_map(search["verdict"]))
-    print(
-        f"The trained model has AP {metrics['AP'] or 0:.3f} and AP50 {metrics['AP50'] or 0:.3f} on the {metrics['split']} split."
-    )
+    ap, ap50 = (metrics[key] or 0 for key in ("AP", "AP50"))
+    print(f"On the {metrics['split']} split, the trained model has AP {100 * ap:.1f} and AP50 {100 * ap50:.1f}.")
     for name, path in result["files"].items():
-        print(f"  {name:<9}{path}")
+        print(f"  {name:<10}{path}")

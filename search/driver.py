@@ -20,7 +20,7 @@ from .journal import Journal, Phase
 from .limits import Limits
 from .pool import Pool
 from .quota import Quota, TimeQuota, TrialQuota
-from .ranking import best_pyramid, comparable, leaderboards, ranked, within, write_genotype
+from .ranking import best_pyramid, comparable, final_steps, leaderboards, ranked, within, write_genotype
 from .stage import StageSearch
 
 TITLES = {"fpn": "Pyramids", "head": "Heads"}
@@ -73,7 +73,8 @@ class Search:
         boards = leaderboards(self.records, self.limits)
         if not any(entry.record.status == "ok" for entry in boards[phase]):
             raise UserError(
-                "Every trial diverged or ran out of memory. Search in another --run with a lower proxy.lr or proxy.batch."
+                "Every trial diverged or ran out of memory. "
+                "Search in another --run with a lower proxy.lr or proxy.batch."
             )
         if not (entries := within(boards, self.limits)):
             raise UserError("No design that was tried fits the limits. Search with more --trials or a longer --budget.")
@@ -100,6 +101,7 @@ class Search:
             steps, seeds = affordable(
                 candidates, len(designs), self.settings, self.features.train_images, left * bench.pool.in_flight
             )
+        steps = max(steps, final_steps(self.records))  # shorter finals would replace better evidence
         with progress("Finalists") as advance:
             Finals(designs, steps, bench, self.truth(), advance).run(self.settings, seeds)
 

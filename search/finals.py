@@ -92,7 +92,8 @@ class Finals:
         if len(rates) > 1:
             self._train("tuning", [(name, first + MAX_SEEDS, rate) for name in self.designs for rate in rates])
             for name, genotype in self.designs.items():
-                scores = [self.done["tuning", genotype, first + MAX_SEEDS, rate].ap or 0 for rate in rates]
+                aps = (self.done["tuning", genotype, first + MAX_SEEDS, rate].ap for rate in rates)
+                scores = [-1 if ap is None else ap for ap in aps]
                 best[name] = rates[scores.index(max(scores))]
         self._train("final", [(name, first + seed, best[name]) for seed in range(seeds) for name in self.designs])
 

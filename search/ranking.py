@@ -51,10 +51,14 @@ def best_pyramid(records: Sequence[Record], limits: Limits) -> Genotype:
     return next(filter(limits.leaves_room, pyramids), limits.plain_pyramid)
 
 
+def final_steps(records: Sequence[Record]) -> int:
+    return max((record.steps for record in records if (record.stage, record.status) == ("final", "ok")), default=0)
+
+
 def standings(records: Sequence[Record]) -> list[Entry]:
-    """The finalists by mean AP, at the length that they were last trained for. A failure has AP 0."""
+    """The finalists by mean AP, in their longest training. A failure has AP 0."""
     finals = [record for record in records if record.stage == "final"]
-    length = next((record.steps for record in reversed(finals) if record.status == "ok"), None)
+    length = final_steps(finals)
     runs: dict[Genotype, dict[int | None, Record]] = {}
     for record in finals:
         if record.steps == length or record.status != "ok":

@@ -4,7 +4,6 @@ import math
 import os
 import time
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
@@ -31,8 +30,7 @@ def _trial(config: dict[str, float], task: Task, budget: float | None, threads: 
     from ray import tune
 
     torch.set_num_threads(threads)
-    train = replace(task.settings.train, lr=config["lr"], weight_decay=config["weight_decay"])
-    task = replace(task, settings=replace(task.settings, train=train))
+    task = task.with_training(**config)
     try:
         for validation in Training(task, Processes(cores=threads), Progress(), budget, time.monotonic()).steps():
             if validation:
@@ -55,7 +53,8 @@ def tune_rates(task: Task, budget: float | None) -> dict[str, Any]:
     train, capacity = task.settings.train, local_capacity(task.settings, task.settings.train.tune_trials)
     seconds = max(budget * BUDGET_SHARE - STARTUP_SECONDS, 1) if budget else None
     each = seconds / max(1, math.ceil(train.tune_trials / capacity.workers) * MEAN_TRIAL) if seconds else None
-    short = replace(train, epochs=train.epochs and train.epochs * EPOCH_SHARE, validations=RUNGS)
+    short = task.with_training(epochs=train.epochs and train.epochs * EPOCH_SHARE, validations=RUNGS)
+    short.settings.device = task.settings.device.split(":")[0]  # Ray chooses the GPU
     say(
         f"Tuning the learning rate and weight decay: {train.tune_trials} short trainings, {capacity.workers} at a time."
     )
@@ -67,10 +66,7 @@ def tune_rates(task: Task, budget: float | None) -> dict[str, Any]:
         from ray import tune
         from ray.tune.search import BasicVariantGenerator
 
-        short_task = replace(
-            task, settings=replace(task.settings, train=short, device=task.settings.device.split(":")[0])
-        )
-        trainable = tune.with_parameters(_trial, task=short_task, budget=each, threads=cores)
+        trainable = tune.with_parameters(_trial, task=short, budget=each, threads=cores)
         own = {"lr": train.lr, "weight_decay": train.weight_decay}
         results: Any = tune.Tuner(
             tune.with_resources(trainable, {"cpu": cores, "gpu": int(capacity.gpu)}),

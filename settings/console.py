@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from time import monotonic
 from typing import Protocol
@@ -16,8 +17,23 @@ results = Console(markup=False, highlight=False, emoji=False)
 LOG_SECONDS = 30
 
 
+_said: ContextVar[set[str]] = ContextVar("said")
+
+
 def say(text: str) -> None:
-    messages.print(text, soft_wrap=True)
+    if text not in (said := _said.get(set())):
+        said.add(text)
+        messages.print(text, soft_wrap=True)
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """For a command made of others, each of which would report the same things about the data."""
+    token = _said.set(set())
+    try:
+        yield
+    finally:
+        _said.reset(token)
 
 
 say_once = cache(say)

@@ -8,6 +8,8 @@ from .errors import UserError
 
 
 class Run:
+    _holds_lock = False
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = folder = Path(folder).absolute()
         self.settings = folder / "settings.yaml"
@@ -33,10 +35,18 @@ class Run:
         """Refuse a second writer. The system drops the lock when its holder dies, however that happens."""
         from filelock import FileLock, Timeout
 
+        if self._holds_lock:  # a command that runs others
+            yield
+            return
         self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".lock")
         try:
-            lock = FileLock(self.folder / ".lock").acquire(timeout=0)
+            lock.acquire(timeout=0)
         except Timeout:
             raise UserError(f"Another command is writing {self.folder}. Wait for it, or pass another --run.") from None
-        with lock:
+        try:
+            self._holds_lock = True
             yield
+        finally:
+            self._holds_lock = False
+            lock.release()

@@ -35,6 +35,7 @@ class BackboneSettings:
 class CacheSettings:
     size: int = within(256, 64, 2048, multiple=32)
     val_images: int = within(64, 1)  # at most a third of the training images
+    max_images: int | None = within(None, 3)  # of the training split, the scoring ones included
 
 
 @dataclass
@@ -79,7 +80,7 @@ class SearchSettings:
     finalists: int = within(0, 0, 100)  # beside the baselines; 0 for no finals
     final_seeds: int = within(2, 1, 6)
     final_length: float = within(4.0, 0.01)  # in trials, unless a budget sets it
-    final_rates: list[float] = numbers([1.0], 0.001, 1000)  # multiply proxy.lr; each design keeps its best
+    final_rates: list[float] = numbers([1.0], 0.001, float("inf"))  # multiply proxy.lr; each design keeps its best
     final_share: float = within(0.4, 0, 0.9)  # of a budget
 
 

@@ -12,7 +12,7 @@ from nasfcos.scripts.cli import main
 TINY = [
     *("--preset", "demo", "--backbone", "resnet18.a1_in1k", "--device", "cpu"),
     *("cache.size=64", "cache.val_images=8", "proxy.steps=3", "proxy.batch=4", "search.round=2"),
-    *("proxy.fpn_width=16", "proxy.head_width=32", "head.groups=4"),
+    *("proxy.fpn_width=16", "proxy.head_width=32", "head.groups=4", "search.runtime=torch"),
     *(
         "train.size=64",
         "train.fpn_width=16",
@@ -22,6 +22,7 @@ TINY = [
         "train.frozen_steps=4",
     ),
 ]
+SEARCH = "search", "--workers", 1, "--trials", 15
 
 
 def call(*words):

@@ -24,6 +24,13 @@ def shared():
     return folder
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_user_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NASFCOS_CACHE", str(tmp_path_factory.mktemp("user-cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def seeded_torch():
     if torch := sys.modules.get("torch"):
@@ -50,6 +57,21 @@ def cached_run(tmp_path_factory, scenes):
 def run(cached_run, tmp_path):
     """A run folder of the test's own, with a tiny feature cache."""
     return shutil.copytree(cached_run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def finished(cached_run, tmp_path_factory):
+    """A whole search. Tests leave it as it is."""
+    from commands import SEARCH, nasfcos
+
+    folder = shutil.copytree(cached_run, tmp_path_factory.mktemp("finished") / "run")
+    nasfcos(*SEARCH, "--run", folder)
+    return folder
+
+
+@pytest.fixture
+def searched(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "searched")
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,22 @@
+import json
+
 import numpy as np
 import pytest
 import torch
+from scipy.stats import kendalltau
 
 from nasfcos.controller import make_controller
+from nasfcos.controller.predictor import Predictor, normal_scores
+from nasfcos.controller.prior import make_prior
 from nasfcos.settings.schema import SearchSettings
+from nasfcos.space import parse_genotype
+from nasfcos.space.structure import structure
 
 COUNTS = [3, 6, 4, 6, 5, 6, 6, 6, 3, 6, 4, 6, 5, 6, 6, 6]
+
+
+def uniform(counts):
+    return make_prior([[True] * count for count in counts])
 
 
 def matched(choices):
@@ -14,9 +25,12 @@ def matched(choices):
 
 
 def trials_to_optimum(strategy, seed, limit):
-    controller, rng = make_controller(COUNTS, SearchSettings(strategy=strategy), seed), np.random.default_rng(seed)
+    controller, rng = (
+        make_controller(uniform(COUNTS), SearchSettings(strategy=strategy), seed),
+        np.random.default_rng(seed),
+    )
     for done in range(8, limit + 1, 8):
-        asked = [controller.ask(rng) for _ in range(8)]
+        asked = controller.ask(rng, 8).tolist()
         if max(map(matched, asked)) == len(COUNTS) // 2:
             return done
         controller.tell(asked, [matched(choices) for choices in asked])
@@ -30,7 +44,7 @@ def test_it_solves_dependent_decisions_long_before_random_search(seed):
 
 
 def test_a_choice_depends_on_those_before_it():
-    controller = make_controller([2, 3, 2], SearchSettings(), 0)
+    controller = make_controller(uniform([2, 3, 2]), SearchSettings(), 0)
     every = [[a, b, c] for a in range(2) for b in range(3) for c in range(2)]
     for _ in range(40):
         controller.tell(every, [float(a == c) for a, _, c in every])
@@ -40,17 +54,33 @@ def test_a_choice_depends_on_those_before_it():
 
 @pytest.mark.parametrize("strategy", ["reinforce", "random"])
 def test_it_starts_uniform_over_the_possible_options(strategy):
-    controller, rng = make_controller([2, 5], SearchSettings(strategy=strategy), 0), np.random.default_rng(0)
-    first, second = np.array([controller.ask(rng) for _ in range(1000)]).T
+    controller, rng = make_controller(uniform([2, 5]), SearchSettings(strategy=strategy), 0), np.random.default_rng(0)
+    first, second = controller.ask(rng, 1000).T
     assert np.bincount(first) / 1000 == pytest.approx([0.5] * 2, abs=0.05)
     assert np.bincount(second) / 1000 == pytest.approx([0.2] * 5, abs=0.05)
 
 
 def test_a_failed_trial_counts_as_its_rounds_worst():
     def taught(rewards):
-        controller = make_controller([3], SearchSettings(), 0)
+        controller = make_controller(uniform([3]), SearchSettings(), 0)
         controller.tell([[0], [1], [2]], rewards)
         return controller.policy.biases
 
     assert torch.equal(taught([-1.0, None, -2.0]), taught([-1.0, -2.0, -2.0]))
     assert not taught([None] * 3).any()
+
+
+def test_a_prior_leans_towards_its_examples_and_keeps_to_what_is_allowed():
+    prior = make_prior([[True, True, False], [True] * 4], [[0, 3], [2, 3]])
+    first, second = make_controller(prior, SearchSettings(), 0).ask(np.random.default_rng(0), 2000).T
+    assert set(first) == {0, 1} and (first == 0).mean() > 0.7
+    assert np.bincount(second) / 2000 == pytest.approx([0.075] * 3 + [0.775], abs=0.03)
+
+
+def test_the_predictor_ranks_unseen_real_pyramids(shared):
+    trials = map(json.loads, (shared / "trials" / "traffic_gpu.jsonl").read_text().splitlines())
+    trials = [trial for trial in trials if (trial["group"], trial["seed"]) == ("random", 0)]
+    features = np.stack([structure("fpn", parse_genotype(trial)) for trial in trials])
+    rewards = np.array([-sum(trial["loss"]["300"]) for trial in trials])
+    predicted = Predictor(features[:50], normal_scores(rewards[:50]))(features[50:])
+    assert kendalltau(predicted, rewards[50:])[0] > 0.35

@@ -1,61 +1,47 @@
-import ipaddress
 import json
-import random
-import shutil
-from contextlib import suppress
+import re
 
-import psutil
+import numpy as np
 import pytest
 import torch
-from commands import call, journal, nasfcos, refusal, spawn, wait_until
+from commands import SEARCH, call, journal, nasfcos, refusal
 
 from nasfcos.proxy import trial
-from nasfcos.proxy.jobs import Job, Outcome
+from nasfcos.proxy.jobs import Job
 from nasfcos.proxy.worker import Worker
-from nasfcos.search.capacity import Capacity, fit_workers
-from nasfcos.search.journal import Journal
-from nasfcos.search.pool import Pool
-from nasfcos.search.quota import TrialQuota
-from nasfcos.search.stage import StageSearch
 from nasfcos.settings.layers import build_settings, read_layer
 from nasfcos.settings.run import Run
 from nasfcos.space import FCOS, NAS_FCOS, read_genotype
 from nasfcos.workflow.searching import search
 
-SEARCH = "search", "--workers", 1, "--trials", 15
 
-
-@pytest.fixture(scope="module")
-def finished(cached_run, tmp_path_factory):
-    folder = shutil.copytree(cached_run, tmp_path_factory.mktemp("finished") / "run")
-    nasfcos(*SEARCH, "--run", folder)
-    return folder
-
-
-@pytest.fixture
-def searched(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "searched")
-
-
-def test_a_search_samples_both_stages_beside_the_baselines(searched):
+def test_a_search_samples_both_stages_and_ends_with_finals(searched):
     lines = journal(searched)
-    assert [line["trial"] for line in lines] == list(range(19))
+    assert [line["trial"] for line in lines] == list(range(25))
     baselines = ["fcos", "nas-fcos"]
-    assert [line["name"] for line in lines] == baselines + [None] * 12 + baselines + [None] * 3
-    assert all(line["reward"] == pytest.approx(-sum(line["losses"].values())) for line in lines)
-    pyramid, head = (max((t for t in lines if t["stage"] == s), key=lambda t: t["reward"]) for s in ("fpn", "head"))
+    assert [line["name"] for line in lines[:19]] == baselines + [None] * 12 + baselines + [None] * 3
+    assert {line["status"] for line in lines} == {"ok", "stopped"}
+    assert all(line["steps"] < 3 for line in lines if line["status"] == "stopped")
+    weights = read_layer(searched / "settings.yaml")["proxy.loss_weights"]
+    assert all(line["reward"] == pytest.approx(-np.dot(weights, list(line["losses"].values()))) for line in lines)
+    assert all(min(line["cost"].values()) > 0 for line in lines)
+    finals = lines[19:]
+    assert {(line["stage"], line["steps"]) for line in finals} == {("final", 6)}
+    assert [line["seed"] for line in finals] == [1, 1, 1, 2, 2, 2] and [f["name"] for f in finals[:2]] == baselines
     genotype, carried = read_genotype(searched / "genotype.json")
-    assert genotype.to_json() == head["genotype"] and head["genotype"]["fpn"] == pyramid["genotype"]["fpn"]
+    own = [line for line in finals if line["genotype"] == genotype.to_json()]
+    assert sum(line["ap"] for line in own) >= finals[0]["ap"] + finals[3]["ap"]
+    assert own[0]["cost"]["latency"] <= 1.02 * finals[0]["cost"]["latency"]
     assert carried["backbone.name"] == "resnet18.a1_in1k"
 
 
 def test_a_finished_search_only_shows_its_leaderboard(searched):
     before = journal(searched)
     status, out, _ = call(*SEARCH, "--run", searched)
-    assert status == 0 and out.count(" nas-fcos ") == 2 and journal(searched) == before
+    assert status == 0 and out.count(" nas-fcos  ") == 3 and journal(searched) == before
 
 
-@pytest.mark.parametrize("share", [0.03, 0.5, 0.9])
+@pytest.mark.parametrize("share", [0.03, 0.45, 0.7, 0.9])
 def test_a_torn_journal_resumes_to_the_same_trials(searched, share):
     whole, text = journal(searched), (searched / "trials.jsonl").read_bytes()
     (searched / "trials.jsonl").write_bytes(text[: int(len(text) * share)])
@@ -89,12 +75,48 @@ def test_one_stage_alone(run):
     assert [(line["stage"], line["genotype"]["fpn"]) for line in journal(run)] == [("head", "fcos")] * 4
 
 
-def test_other_ranks_can_be_exported(searched, tmp_path):
-    first, second = (nasfcos("genotype", "--run", searched, "--rank", k, "-o", tmp_path / f"{k}.json") for k in (1, 2))
-    assert first["reward"] > second["reward"]
-    assert (tmp_path / "1.json").read_text() == (searched / "genotype.json").read_text()
-    assert read_genotype(tmp_path / "2.json")[0].to_json() == second["genotype"]
-    assert "ranks 1 to 5" in refusal("genotype", "--run", searched, "--rank", 99, "-o", tmp_path / "x.json")
+def test_other_designs_can_be_exported(searched, tmp_path):
+    def export(*words):
+        result = nasfcos("genotype", "--run", searched, "-o", tmp_path / "g.json", *words)
+        assert read_genotype(tmp_path / "g.json")[0].to_json() == result["genotype"]
+        return result
+
+    best = export()
+    assert (tmp_path / "g.json").read_text() == (searched / "genotype.json").read_text()
+    assert export("--rank", 2)["genotype"] != best["genotype"]
+    assert export("--stage", "fpn")["reward"] > export("--stage", "fpn", "--rank", 2)["reward"]
+    latencies = sorted(line["cost"]["latency"] for line in journal(searched) if line["status"] == "ok")
+    assert export("--max-latency", latencies[0] + 0.01)["cost"]["latency"] <= 1.02 * (latencies[0] + 0.01)
+    for words, cause in (["--rank", 99], "ranks 1 to"), (["--max-latency", 0.01], "The fastest takes"):
+        assert cause in refusal("genotype", "--run", searched, "-o", tmp_path / "x.json", *words)
+
+
+def test_limits_hold_for_every_sample_and_for_the_result(run, finished):
+    plain = journal(finished)[0]["cost"]["flops"]
+    limits = "--max-flops", 0.9995 * plain / 1e9, "--max-latency", 1e6, "search.exclude=deform3x3,concat"
+    result = nasfcos("search", "--workers", 1, "--run", run, "--trials", 8, *limits)["result"]
+    sampled = [line for line in journal(run) if line["sample"] is not None]
+    assert len(sampled) == 8 and not re.search("deform3x3|concat", json.dumps([sampled, result]))
+    assert all(line["cost"]["flops"] < plain for line in [result, *sampled[-2:]])
+
+
+def test_impossible_limits_are_refused_before_any_trial(run):
+    assert "No design fits" in refusal(*SEARCH, "--run", run, "--max-latency", 0.01)
+    assert "Did you mean 'deform3x3'" in refusal(*SEARCH, "--run", run, "search.exclude=deform")
+    assert not journal(run)
+
+
+def test_the_controls_train_every_sample_to_the_end(run):
+    controls = "search.strategy=random", "proxy.reward=ap", "search.max_slowdown=null"
+    nasfcos("search", "--workers", 1, "--run", run, "--stage", "fpn", "--trials", 7, *controls)
+    assert all(line["status"] == "ok" and line["reward"] == line["ap"] for line in journal(run))
+
+
+def test_each_finalist_is_tuned_alike(searched):
+    nasfcos("search", "--workers", 1, "--run", searched, "--stage", "final", "search.final_rates=1e30,2")
+    added = journal(searched)[25:]
+    assert [(line["stage"], line["rate"]) for line in added[:6]] == [("tuning", 1e30), ("tuning", 2)] * 3
+    assert {(line["stage"], line["rate"], line["status"]) for line in added[6:]} == {("final", 2, "ok")}
 
 
 @pytest.mark.parametrize("command", [SEARCH, ["cache"]])
@@ -135,7 +157,7 @@ def worker(run):
 
 
 def test_interleaved_trials_score_as_they_do_alone(run):
-    jobs = [Job("fpn", FCOS), Job("fpn", NAS_FCOS)]
+    jobs = [Job("fpn", FCOS, 3, 0), Job("fpn", NAS_FCOS, 3, 0)]
     assert [o.reward for o in worker(run).score(jobs)] == [worker(run).score([job])[0].reward for job in jobs]
 
 
@@ -144,79 +166,13 @@ def test_only_the_candidate_that_runs_out_of_memory_fails(run, monkeypatch):
     monkeypatch.setattr(
         trial, "build_learner", lambda job, *a: build(job, *a) if job.genotype == FCOS else torch.empty(2**50)
     )
-    assert [o.status for o in worker(run).score([Job("fpn", NAS_FCOS), Job("fpn", FCOS)])] == ["out_of_memory", "ok"]
+    jobs = [Job("fpn", NAS_FCOS, 3, 0), Job("fpn", FCOS, 3, 0)]
+    assert [outcome.status for outcome in worker(run).score(jobs)] == ["out_of_memory", "ok"]
 
 
-class Shuffled:
-    """Workers that finish in a random order, with a reward for skipping."""
-
-    def __init__(self, seed):
-        self.rng, self.running = random.Random(seed), []
-
-    def start(self, worker, method, jobs):
-        skips = [sum(block.ops.count("skip") for block in job.genotype.fpn) for job in jobs]
-        self.running.append((worker, [Outcome("ok", 1, 1, {"loss": 14 - count}) for count in skips]))
-
-    def finish(self):
-        return self.running.pop(self.rng.randrange(len(self.running)))
-
-
-@pytest.mark.parametrize("slots", [1, 3])
-def test_timing_does_not_change_what_is_sampled_and_the_controller_learns(tmp_path, slots):
-    for seed in (0, 1):
-        (folder := tmp_path / str(seed)).mkdir()
-        pool = Pool(Shuffled(seed), Capacity(3, 1, slots, gpu=False), 1)
-        stage = StageSearch(
-            "fpn", FCOS, TrialQuota(160), Journal(folder / "trials.jsonl"), pool, float, lambda *_: None
-        )
-        stage.run({}, build_settings())
-    assert journal(tmp_path / "0") == journal(tmp_path / "1")
-    rewards = [line["reward"] for line in journal(tmp_path / "0")]
-    assert sum(rewards[-40:]) / 40 > sum(rewards[:40]) / 40 + 1.5
-
-
-def test_workers_are_cut_to_what_fits():
-    assert fit_workers(8, cores=2, gpus=0, memory=16e9, gpu_trials=4) == Capacity(2, 1, 1, False)
-    assert fit_workers(8, cores=16, gpus=0, memory=3.5e9, gpu_trials=4) == Capacity(3, 5, 1, False)
-    assert fit_workers(8, cores=16, gpus=1, memory=99e9, gpu_trials=4) == Capacity(1, 1, 4, True)
-    assert fit_workers(8, cores=64, gpus=4, memory=99e9, gpu_trials=4) == Capacity(4, 1, 2, True)
-
-
-def addresses(processes):
-    found = set()
-    for process in processes:
-        with suppress(psutil.Error):
-            found |= {end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end}
-    return {getattr(address, "ipv4_mapped", None) or address for address in map(ipaddress.ip_address, found)}
-
-
-def survivors(processes, seconds):
-    return [p for p in psutil.wait_procs(processes, timeout=seconds)[1] if p.status() != psutil.STATUS_ZOMBIE]
-
-
-@pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two cores")
-def test_a_ray_search_stays_on_loopback_and_survives_a_killed_worker_and_driver(run, finished, tmp_path, monkeypatch):
-    (long := tmp_path / ("long" * 30)).mkdir()
-    monkeypatch.setenv("TMPDIR", str(long))
-    command = "search", "--run", run, "--trials", 15, "--workers", 2, "--device", "cpu"
-
-    driver = spawn(*command)
-    wait_until(lambda: len(journal(run)) >= 3, driver)
-    family = psutil.Process(driver.pid).children(recursive=True)
-    assert (used := addresses([psutil.Process(driver.pid), *family])) and all(address.is_loopback for address in used)
-    actors = [process for process in family if process.cmdline()[0].startswith("ray::Actor")]
-    assert len(actors) == 2
-    actors[0].kill()
-    wait_until(lambda: len(journal(run)) >= 14, driver)
-    family = psutil.Process(driver.pid).children(recursive=True)
-    driver.kill()
-    assert all("Agent" in process.name() for process in survivors(family, 5))
-
-    resumed = spawn(*command)
-    assert resumed.wait(300) == 0, resumed.stdout.read()
-    assert not survivors(family, 90)  # Ray's two idle agents first try to report for a minute
-    ours, alone = journal(run), journal(finished)
-    assert [line["trial"] for line in ours] == list(range(19)) and {line["status"] for line in ours} == {"ok"}
-    # The first rounds are sampled before anything is learned; other thread counts round rewards differently.
-    assert [line["genotype"] for line in ours[:8]] == [line["genotype"] for line in alone[:8]]
-    assert [line["reward"] for line in ours[:8]] == pytest.approx([line["reward"] for line in alone[:8]], abs=0.02)
+def test_a_survivor_continues_as_if_it_had_never_been_checked(run):
+    plain, survivor, stopped = worker(run).score(
+        [Job("fpn", FCOS, 4, 0, rungs) for rungs in ((), [(2, -99)], [(2, 0)])]
+    )
+    assert (survivor.status, survivor.reward) == ("ok", plain.reward)
+    assert (stopped.status, stopped.steps, stopped.reward) == ("stopped", 2, survivor.rungs[0][1])

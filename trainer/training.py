@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -38,6 +38,10 @@ class Task:
     train: Sequence[Sample]
     val: Sequence[Sample]
     settings: Settings
+
+    def with_training(self, **changes: Any) -> Self:
+        """With other values of some `train` settings."""
+        return replace(self, settings=replace(self.settings, train=replace(self.settings.train, **changes)))
 
 
 def build_learner(task: Task, processes: Processes) -> Learner:

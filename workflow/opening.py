@@ -89,14 +89,14 @@ def suited_layer(settings: Settings, dataset: Dataset, budget: float | None) -> 
 
 
 def open_run(
-    run: Run, given: Layer, budget: float | None = None, carried: Layer | None = None
+    run: Run, given: Layer, budget: float | None = None, carried: Layer | None = None, sizes: Layer | None = None
 ) -> tuple[Settings, Dataset]:
     """Settings come from `given`, then a newly named preset, then what a genotype file `carried`, then the run."""
     stack = layers(stored_layer(run.settings, run.training_settings), given, carried)
     settings = build_settings(*stack)
     dataset = open_dataset(run.folder, settings)
     if settings.preset is None:
-        settings = build_settings(suited_layer(settings, dataset, budget), *stack)
+        settings = build_settings(sizes or suited_layer(settings, dataset, budget), *stack)
     return settings, dataset
 
 

@@ -8,7 +8,7 @@ from ..deploy.costs import MeasuredCosts, Target
 from ..deploy.session import available
 from ..detector.inference import PADDING_MULTIPLE
 from ..kernels import pick_device
-from ..settings.machine import local_cores, processor_name
+from ..settings.machine import local_cores, processor_name, user_cache
 from ..settings.run import Run
 from ..settings.schema import Settings
 from ..trainer.plan import planned
@@ -45,4 +45,4 @@ def open_costs(run: Run, dataset: Dataset, settings: Settings) -> MeasuredCosts:
         device="cpu" if on_cpu else str(device),
         machine=f"{local_cores()} core(s) of {processor_name()}" if on_cpu else gpu,
     )
-    return MeasuredCosts(target, run.costs)
+    return MeasuredCosts(target, run.costs, user_cache() / "costs")

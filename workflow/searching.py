@@ -28,9 +28,11 @@ from .opening import open_run
 from .pricing import open_costs
 
 
-def _cached(run: Run, given: Layer, budget: float | None = None, keep: bool = True) -> tuple[Settings, Dataset, Header]:
+def _cached(
+    run: Run, given: Layer, budget: float | None = None, sizes: Layer | None = None, keep: bool = True
+) -> tuple[Settings, Dataset, Header]:
     """Bring the feature cache up to date. With `keep`, the settings become the run's, for its trials to come."""
-    settings, dataset = open_run(run, given, budget)
+    settings, dataset = open_run(run, given, budget, sizes=sizes)
     Limits(settings.search, None)  # a mistyped operation is refused before it is stored
     header, proxy = expected_header(dataset, settings), settings.proxy
     if keep or read_header(run.features) != header:
@@ -60,11 +62,12 @@ def search(
     workers: int | None = None,
     address: str | None = None,
     start: float | None = None,
+    sizes: Layer | None = None,
 ) -> dict[str, Any]:
-    """`start` is when the budget began to run, on `time.monotonic`'s scale."""
+    """`start` is when the budget began to run, on `time.monotonic`'s scale. `sizes` replace the product's choices."""
     start = start or time.monotonic()
     with run.locked():
-        settings, dataset, header = _cached(run, given, budget)
+        settings, dataset, header = _cached(run, given, budget, sizes)
         record_protocol(run, settings, header.fingerprint)
         truth = once(partial(cached_truth, dataset, settings))
         driver = Search(run, settings, header, open_costs(run, dataset, settings), truth, trials, budget, start)

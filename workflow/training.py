@@ -2,7 +2,7 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,8 @@ def _task(run: Run, given: Layer, genotype_name: str | Path | None) -> Task:
         )
     genotype, carried = read_genotype(genotype_name or run.genotype)
     settings, dataset = open_run(run, given, carried=carried)
-    train = proxy_split(dataset, settings)[0] if settings.train.hold_out_proxy else dataset.splits["train"]
+    held = set(proxy_split(dataset, settings)[1] if settings.train.hold_out_proxy else ())
+    train = [sample for sample in dataset.splits["train"] if sample not in held]
     return Task(genotype, dataset.classes, train, dataset.splits["val"], settings)
 
 
@@ -72,9 +73,7 @@ def _tuned(run: Run, task: Task, state: dict[str, Any], budget: float | None) ->
             state["tuning"]["winner"]
         )
     )
-    return replace(
-        task, settings=replace(task.settings, train=replace(task.settings.train, **state["tuning"]["winner"]))
-    )
+    return task.with_training(**state["tuning"]["winner"])
 
 
 def train(
@@ -104,7 +103,7 @@ def train(
             return state["result"] if processes.leads else {}
 
         plan = planned(task.settings.train, task.train, budget)
-        task = replace(task, settings=replace(task.settings, train=plan))
+        task = task.with_training(size=plan.size, epochs=plan.epochs)
         say(
             f"Training on {len(task.train)} images: {task.settings.backbone.name} at {plan.size} px, widths "
             f"{plan.fpn_width} and {plan.head_width}, {plan.batch * processes.count} images a step, "

@@ -1,0 +1,51 @@
+"""Whether the search's latencies rank exported models rightly: Kendall's tau over fresh genotypes."""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from common import hardware, uniform_genotype
+from scipy.stats import kendalltau
+
+from nasfcos.deploy.costs import MeasuredCosts, Target
+from nasfcos.deploy.latency import build_detector, fastest
+from nasfcos.deploy.model_graph import model_graph
+from nasfcos.deploy.onnx_file import feed
+from nasfcos.deploy.session import open_session
+from nasfcos.detector.backbone import Backbone
+from nasfcos.detector.inference import Framing
+from nasfcos.settings.machine import local_cores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backbone", default="mobilenetv3_large_100")
+    for name, default in {"height": 256, "width": 448, "channels": 64, "samples": 20, "seed": int(time.time())}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    args = parser.parse_args()
+    rng, backbone = np.random.default_rng(args.seed), Backbone(args.backbone).folded()
+    genotypes = [uniform_genotype(rng) for _ in range(args.samples)]
+    shape = args.backbone, 8, args.height, args.width, args.channels, args.channels, 8, "box"
+    pixels, calls = feed(rng.integers(256, size=(args.height, args.width, 3), dtype=np.uint8)), []
+    for genotype in genotypes:  # the graph that `nasfcos export` writes, for any size
+        model = build_detector(genotype, Target(*shape, "onnx", "cpu", ""), backbone).eval()
+        session = open_session(model_graph(model, Framing(args.height)).SerializeToString())
+        calls.append(partial(session.run, None, pixels))
+    exported = np.array(fastest(calls))
+    print(f"{hardware('cpu')}; seed {args.seed}; exported models take {exported.min():.1f} to {exported.max():.1f} ms")
+    for runtime in ("onnx", "torch"):
+        with TemporaryDirectory() as folder:
+            costs = MeasuredCosts(
+                Target(*shape, runtime, "cpu", f"{local_cores()} cores"), Path(folder, "a"), Path(folder)
+            )
+        flops, estimates = np.array([costs.estimate(genotype)[1:] for genotype in genotypes]).T
+        error = np.median(abs(estimates / exported - 1))
+        print(f"the {runtime} table: tau {kendalltau(estimates, exported)[0]:.2f}, median error {error:.0%}")
+    print(f"FLOPs: tau {kendalltau(flops, exported)[0]:.2f}")
+
+
+if __name__ == "__main__":
+    main()

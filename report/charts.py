@@ -1,0 +1,126 @@
+"""The report's charts, as SVG."""
+
+import io
+from collections.abc import Callable, Sequence
+from functools import wraps
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..search.findings import Findings
+from ..search.journal import Record
+from ..search.ranking import best_pyramid, comparable, front
+from ..space import BUILT_IN, STAGES
+
+TITLES = {"fpn": "Pyramids", "head": "Heads", "final": "Finalists"}
+BLUE, GREY, BASELINES = "#2563eb", "#9ca3af", {"fcos": "#d97706", "nas-fcos": "#9333ea"}
+STYLE: Any = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+}
+MAX_VECTOR_POINTS = 1000  # more are drawn as a picture, which keeps the page small
+
+
+def _chart(draw: Callable[..., None]) -> Callable[..., bytes]:
+    @wraps(draw)
+    def chart(*args: Any) -> bytes:
+        with rc_context(STYLE):
+            draw(figure := Figure((10, 3.1), layout="constrained"), *args)
+            figure.savefig(file := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+        return file.getvalue()
+
+    return chart
+
+
+def _dots(axes: Axes, points: Sequence[Sequence[float]], **style: Any) -> None:
+    if points:
+        axes.plot(*zip(*points), "o", markersize=3.5, rasterized=len(points) > MAX_VECTOR_POINTS, **style)
+
+
+def _stages(figure: Figure, found: Findings) -> list[tuple[Axes, list[Record]]]:
+    """A panel for each stage that has begun, with its trials."""
+    base = best_pyramid(found.records, found.limits)
+    trials = {stage: own for stage in STAGES if (own := comparable(found.records, stage, base))}
+    panels = figure.subplots(1, max(len(trials), 1), squeeze=False)[0]
+    for axes, stage in zip(panels, trials):
+        axes.set_title(TITLES[stage])
+    return list(zip(panels, trials.values()))
+
+
+def _finished(records: Sequence[Record]) -> list[tuple[Record, float]]:
+    return [(r, r.reward) for r in records if r.status == "ok" and r.reward is not None]
+
+
+@_chart
+def best_so_far(figure: Figure, found: Findings) -> None:
+    for axes, records in _stages(figure, found):
+        points = [(r.clock / 60, reward) for r, reward in _finished(records) if r.sample is not None]
+        _dots(axes, points, color=GREY, label="finished trial")
+        if points:
+            times, rewards = zip(*points)
+            axes.step(times, list(accumulate(rewards, max)), where="post", color=BLUE, label="best so far")
+        for record, reward in _finished(records):
+            if record.name in BASELINES:
+                axes.axhline(reward, color=BASELINES[record.name], linestyle="--", linewidth=1, label=record.name)
+        axes.set(xlabel="minutes", ylabel="reward")
+        if axes.lines:
+            axes.legend(loc="best", ncols=2)
+
+
+@_chart
+def controller_progress(figure: Figure, found: Findings) -> None:
+    """At the first rung where there is one: every candidate is measured there, whether or not it ran on."""
+    for axes, records in _stages(figure, found):
+        sampled = sorted((r for r in records if r.sample is not None and r.reward), key=lambda r: r.sample or 0)
+        first = [(r.sample or 0, r.rungs[0][1] if r.rungs else r.reward or 0) for r in sampled]
+        _dots(axes, [p for p, r in zip(first, sampled) if r.status == "stopped"], color=GREY, label="stopped early")
+        _dots(axes, [p for p, r in zip(first, sampled) if r.status == "ok"], color=BLUE, label="ran to the end")
+        if len(first) > (window := max(4, len(first) // 8)):
+            samples, rewards = np.array(first).T
+            mean = np.convolve(rewards, np.ones(window) / window, "valid")
+            axes.plot(samples[window - 1 :], mean, color="black", linewidth=1.2, label=f"mean of {window}")
+        raced = sampled and sampled[0].rungs
+        axes.set(xlabel="sample", ylabel=f"reward at step {raced[0][0]}" if raced else "reward")
+        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        if axes.lines:
+            axes.legend(loc="best", ncols=3)
+
+
+@_chart
+def fronts(figure: Figure, found: Findings) -> None:
+    boards, limits = {phase: board for phase, board in found.boards.items() if board}, found.limits
+    for axes, (phase, board) in zip(figure.subplots(1, len(boards), squeeze=False)[0], boards.items()):
+        scale = 100 if phase == "final" else 1
+        place = {entry.genotype: (limits.cost(entry.genotype)["latency"], scale * entry.merit) for entry in board}
+        _dots(axes, list(place.values()), color=GREY)
+        best = [place[entry.genotype] for entry in reversed(front(board, limits))]
+        axes.step(*zip(*best), "o-", where="post", color=BLUE, markersize=4, label="front")
+        for entry in board:
+            if entry.name in BUILT_IN:
+                axes.plot(*place[entry.genotype], "D", color=BASELINES[entry.name], markersize=5, label=entry.name)
+        if limits.latency <= max(latency for latency, _ in place.values()):
+            axes.axvline(limits.latency, color="black", linestyle=":", linewidth=1, label="limit")
+        axes.set(title=TITLES[phase], xlabel="ms", ylabel="AP, points" if phase == "final" else "reward")
+        axes.legend(loc="best")
+
+
+@_chart
+def training_curves(figure: Figure, history: Sequence[dict[str, Any]]) -> None:
+    losses, accuracy = figure.subplots(1, 2)
+    epochs = [entry["epoch"] for entry in history]
+    for term in history[0]["losses"]:
+        losses.plot(epochs, [entry["losses"][term] for entry in history], "o-", markersize=3.5, label=term)
+    for metric in ("AP", "AP50"):
+        accuracy.plot(epochs, [100 * entry[metric] for entry in history], "o-", markersize=3.5, label=metric)
+    for axes, title in ((losses, "Training loss"), (accuracy, "Validation, points")):
+        axes.set(title=title, xlabel="epoch", ylim=(0, None))
+        axes.legend()

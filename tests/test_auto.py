@@ -1,0 +1,118 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+from commands import TINY, call, journal, nasfcos, refusal
+
+from nasfcos.dataset import load_dataset
+from nasfcos.settings.layers import build_settings
+from nasfcos.settings.run import Run
+from nasfcos.workflow.auto import auto
+from nasfcos.workflow.sizing import sized_layer
+
+HOSTILE = "<script>document.title='run'</script> ${x} \"$a^$\""
+
+
+@pytest.fixture(scope="module")
+def done(scenes, tmp_path_factory):
+    """A whole run, on data whose folder and first class have markup for names."""
+    data = shutil.copytree(scenes, tmp_path_factory.mktemp("auto") / "<b>{{ 1 }}")
+    for path in data.rglob("*.json"):
+        document = json.loads(path.read_text())
+        document["categories"][0]["name"] = HOSTILE
+        path.write_text(json.dumps(document))
+    words = [word for word in TINY if not word.startswith("train.epochs")]
+    given = {"preset": "demo", "backbone.name": "resnet18.a1_in1k", "device": "cpu", "data.path": str(data)}
+    given |= dict(word.split("=") for word in words if "=" in word)
+    return auto(run := Run(data.with_name("run")), given, budget=24, workers=1), run.folder
+
+
+def test_auto_makes_every_file_from_the_searchs_result(done):
+    result, run = done
+    assert [name for name, path in result["files"].items() if (run / path).exists()] == [
+        "genotype",
+        "model",
+        "onnx",
+        "report",
+    ]
+    assert result["eval"]["split"] == "test" and result["search"]["verdict"]
+    plan = json.loads((run / "auto.json").read_text())
+    assert plan["training"] < plan["budget"] == 24
+
+
+def test_auto_again_repeats_neither_search_nor_training(done):
+    result, run = done
+    before = journal(run), (run / "model.safetensors").read_bytes()
+    status, out, err = call("auto", "--run", run, "--workers", 1)
+    assert status == 0 and result["search"]["verdict"]["headline"] in out, err
+    assert (journal(run), (run / "model.safetensors").read_bytes()) == before
+
+
+def test_the_work_is_sized_to_the_budget_and_the_user_has_the_last_word(scenes, monkeypatch):
+    monkeypatch.setattr("nasfcos.workflow.sizing.MIN_CACHED_IMAGES", 10)
+    dataset, given = load_dataset(scenes), {"device": "cpu", "data.path": str(scenes)}
+    short, long = (sized_layer(build_settings(given), [given], dataset, budget) for budget in (2, 1e5))
+    assert short["proxy.fpn_width"] < long["proxy.fpn_width"]
+    assert short["cache.max_images"] < len(dataset.splits["train"]) and "cache.max_images" not in long
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+        self.sections = [attributes["id"] for tag, attributes in self.tags if tag == "section"]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_the_report_is_one_file_with_the_verdict_first_and_names_as_text(done):
+    result, run = done
+    page = Page((run / "report.html").read_text(encoding="utf-8"))
+    assert page.sections == ["verdict", "progress", "leaderboard", "design", "training", "evaluation", "export"]
+    assert all(text in page.text for text in (result["search"]["verdict"]["headline"], HOSTILE, "<b>{{ 1 }}"))
+    assert not {"script", "link"} & {tag for tag, _ in page.tags}
+    sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
+    assert len(sources) >= 10 and all(source.startswith("data:image/") for source in sources)
+
+
+def test_the_report_leaves_out_what_describes_another_model(done, trained_run, tmp_path):
+    run = shutil.copytree(done[1], tmp_path / "run")
+    shutil.copy(trained_run / "model.safetensors", run)
+    nasfcos("report", "--run", run)
+    assert not {"evaluation", "export"} & set(Page((run / "report.html").read_text(encoding="utf-8")).sections)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.7])
+def test_a_report_can_be_made_while_the_search_runs(searched, share):
+    text = (searched / "trials.jsonl").read_bytes()
+    (searched / "trials.jsonl").write_bytes(text[: int(len(text) * share)])
+    with Run(searched).locked():
+        assert nasfcos("report", "--run", searched)["verdict"] is None
+    assert "No verdict yet" in (searched / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_empty_run_has_no_report(tmp_path):
+    assert "neither trials nor a training" in refusal("report", "--run", tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_every_picture_and_runs_none_of_the_users_text(done, tmp_path):
+    html = (done[1] / "report.html").read_text(encoding="utf-8")
+    # Without the page's own policy, which forbids all scripts, a probe can run; and so could the user's text.
+    broken = "[...document.images].filter(image => !image.naturalWidth).length"
+    probe = f"<script>onload = () => document.body.dataset.broken = {broken}</script>"
+    (page := tmp_path / "page.html").write_text(re.sub("<meta http-equiv.*>", probe, html), encoding="utf-8")
+    offline = "--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"
+    command = ["chromium", "--headless", "--disable-gpu", "--no-first-run", f"--user-data-dir={tmp_path}", *offline]
+    command += ["--no-sandbox"] if os.geteuid() == 0 else []  # it does not start as root otherwise
+    dom = subprocess.run([*command, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=90)
+    assert 'data-broken="0"' in dom.stdout and "<title>nasfcos: " in dom.stdout, dom.stderr
