@@ -36,6 +36,7 @@ def model_graph(model: Detector, framing: Framing) -> ModelProto:
         to_onnx(Decoded(model).eval(), (example,), [INPUT], OUTPUTS, None if framing.canvas else FREE_AXES)
     )
     _replace_batch_norms(graph.graph)
+    _separate_gates(graph.graph)
     for output, last in zip(graph.graph.output, (4, len(model.blueprint.classes))):  # tracing loses these
         batch, _, values = output.type.tensor_type.shape.dim
         batch.dim_value, values.dim_value = 1, last
@@ -69,6 +70,17 @@ def _replace_batch_norms(graph: onnx.GraphProto) -> None:
         inputs = [node.input[0], *weights]
         node.CopyFrom(helper.make_node("Conv", inputs, node.output, node.name, group=len(scale), kernel_shape=[1, 1]))
     drop_unread_weights(graph)
+
+
+def _separate_gates(graph: onnx.GraphProto) -> None:
+    """OpenCV 5 takes x * HardSigmoid(y), as in MobileNetV3, for HardSwish(y). A node between the two prevents that."""
+    gated = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "HardSigmoid"}
+    for index in reversed(range(len(graph.node))):
+        node = graph.node[index]
+        for place, name in enumerate(node.input):
+            if node.op_type == "Mul" and name in gated and gated[name] not in node.input:
+                node.input[place] = gate = f"{node.output[0]}.gate"
+                graph.node.insert(index, helper.make_node("Identity", [name], [gate], gate))
 
 
 def drop_unread_weights(graph: onnx.GraphProto) -> None:

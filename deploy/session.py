@@ -22,7 +22,7 @@ def available() -> bool:
 def runtime() -> ModuleType:
     """The onnxruntime module, with its telemetry off. Call this before importing any ONNX tool."""
     if not available():
-        raise UserError("ONNX models need the extra `deploy`. Install it with: pip install 'nasfcos[deploy]'")
+        raise UserError("ONNX models need the extra `deploy`. In the checkout, run: pip install -e '.[deploy]'")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
     import onnxruntime
 
