@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -49,8 +49,8 @@ def decode(predictions: Predictions, height: int, width: int) -> tuple[Tensor, T
 
 def top_candidates(boxes: Tensor, scores: Tensor, settings: DetectSettings) -> list[Detections]:
     """From `decode`'s results, each image's best boxes before NMS."""
-    classes, count = scores.shape[2], min(CANDIDATES_A_DETECTION * settings.max_detections, scores[0].numel())
-    best, index = scores.flatten(1).topk(count)
+    classes, reaching = scores.shape[2], int((scores >= settings.min_score).sum((1, 2)).max())
+    best, index = scores.flatten(1).topk(min(CANDIDATES_A_DETECTION * settings.max_detections, reaching))
     boxes = boxes.take_along_dim((index // classes)[..., None], 1)
     columns = (column.cpu().numpy() for column in (boxes, best, index % classes))
     return [Detections(*image).above(settings.min_score) for image in zip(*columns)]
@@ -114,18 +114,19 @@ class BasePredictor(ABC):
     def detect(self, images: Iterable[np.ndarray], floor: float = 0) -> Iterator[Detections]:
         """All detections down to detect.min_score, as AP needs them, or only those that reach `floor`."""
         # A box is only suppressed by better ones, so NMS need not see those below the floor.
-        return (suppress(found.above(floor), self.settings.detect).above(floor) for found in self.candidates(images))
+        return (suppress(found, self.settings.detect).above(floor) for found in self.candidates(images, floor))
 
-    def candidates(self, images: Iterable[np.ndarray]) -> Iterator[Detections]:
+    def candidates(self, images: Iterable[np.ndarray], floor: float = 0) -> Iterator[Detections]:
         """Each image's boxes before NMS, from all of its test-time views."""
         detect, images = self.settings.detect, iter(images)
+        detect = replace(detect, min_score=max(detect.min_score, floor))
         while batch := list(islice(images, BATCH)):
             flips = (False, True) if detect.flip else (False,)
-            views = [self._view(batch, scale, flip) for scale in detect.scales for flip in flips]
+            views = [self._view(batch, scale, flip, detect) for scale in detect.scales for flip in flips]
             for found in zip(*views):
                 yield Detections(*map(np.concatenate, zip(*found)))
 
-    def _view(self, images: list[np.ndarray], scale: float, flip: bool) -> list[Detections]:
+    def _view(self, images: list[np.ndarray], scale: float, flip: bool, detect: DetectSettings) -> list[Detections]:
         framed = [self.framing(np.ascontiguousarray(x[:, ::-1] if flip else x), scale) for x in images]
         by_shape = defaultdict(list)
         for index, (pixels, _) in enumerate(framed):
@@ -133,7 +134,7 @@ class BasePredictor(ABC):
         found: dict[int, Detections] = {}
         for indices in by_shape.values():
             boxes, scores = self.decoded(np.stack([framed[index][0] for index in indices]))
-            found.update(zip(indices, top_candidates(boxes, scores, self.settings.detect)))
+            found.update(zip(indices, top_candidates(boxes, scores, detect)))
         results = []
         for index, (image, (_, factors)) in enumerate(zip(images, framed)):
             height, width = image.shape[:2]

@@ -35,6 +35,13 @@ def test_an_images_detections_do_not_depend_on_its_batch(detector, picture):
     assert together.boxes[:10] == pytest.approx(alone.boxes[:10], abs=0.1)
 
 
+@pytest.mark.parametrize("nms", ["soft", "hard", "matrix"])
+def test_leaving_weak_boxes_out_of_nms_changes_nothing(trained_run, picture, nms):
+    detector = load_detector(trained_run / "model.safetensors", {"detect.nms": nms})
+    quick, full = detector(picture), next(detector.detect([read_image(picture)])).above(detector.confidence)
+    assert len(quick.boxes) and all(np.array_equal(a, b) for a, b in zip(quick, full))
+
+
 def test_flip_and_scale_testing_treat_an_image_and_its_mirror_alike(trained_run, picture):
     detector = load_detector(trained_run / "model.safetensors", {"detect.flip": True, "detect.scales": [1, 1.25]})
     image = read_image(picture)
