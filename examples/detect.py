@@ -1,0 +1,43 @@
+"""Runs a file from `nasfcos export` with ONNX Runtime and OpenCV alone: python detect.py model.onnx image.jpg
+
+Prints each detection's class, score, left, top, right and bottom, separated by tabs.
+"""
+
+import json
+import os
+import sys
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import cv2
+import numpy as np
+import onnxruntime
+
+NMS_IOU = 0.6
+
+model_path, image_path = sys.argv[1:]
+session = onnxruntime.InferenceSession(model_path, providers=["CPUExecutionProvider"])
+about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+image = cv2.imread(image_path)
+if image is None:
+    sys.exit(f"{image_path} cannot be read.")
+
+original = np.array(image.shape[1::-1])  # like every size below, a width and a height
+canvas = session.get_inputs()[0].shape[:1:-1]
+fixed = isinstance(canvas[0], int)
+scale = min(canvas / original) if fixed else about["size"] / max(min(original), max(original) / 3)
+scaled = np.rint(original * scale).clip(1).astype(int)
+right, below = canvas - scaled if fixed else -scaled % 32
+pixels = cv2.resize(image, scaled, interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
+pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+pixels = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=about["padding"])
+
+(boxes,), (scores,) = session.run(["boxes", "scores"], {"images": cv2.dnn.blobFromImage(pixels)})
+
+locations, labels = np.nonzero(scores >= about["confidence"])
+scores = scores[locations, labels]
+boxes = (boxes[locations] * np.tile(original / scaled, 2)).clip(0, np.tile(original, 2))
+rectangles = np.c_[boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]
+scores[rectangles[:, 2:].min(1) <= 0] = 0  # these lay in the padding
+for kept in cv2.dnn.NMSBoxesBatched(rectangles, scores, labels.astype(np.int32), 0, NMS_IOU):
+    print(about["classes"][labels[kept]], f"{scores[kept]:.4f}", *(f"{side:.2f}" for side in boxes[kept]), sep="\t")

@@ -1,0 +1,246 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from commands import call, nasfcos, refusal
+
+from nasfcos.dataset import load_dataset, read_image
+from nasfcos.deploy import session
+from nasfcos.deploy.onnx_file import OUTPUTS, feed, metadata
+from nasfcos.detector.backbone import Backbone
+from nasfcos.detector.inference import Framing, Predictor, decode
+from nasfcos.detector.network import Blueprint, Detector
+from nasfcos.detector.targets import locations
+from nasfcos.settings.errors import UserError
+from nasfcos.settings.layers import build_settings
+from nasfcos.space import FCOS, NAS_FCOS, Block, Genotype, HeadDesign
+from nasfcos.space.genotype import FPN_OPS, HEAD_LAYERS, HEAD_OPS, MERGES
+from nasfcos.space.head import Predictions
+from nasfcos.workflow import load_detector
+
+onnx = pytest.importorskip("onnx")
+
+from nasfcos.deploy import checking, model_graph, precision  # noqa: E402
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+WIRING = [("c3", "c5"), ("c4", "c3"), ("c5", "c4"), ("b1", "c5"), ("c5", "c5"), ("b2", "b3"), ("b5", "b3")]
+
+
+def varied(index, share_from):
+    """Indices 0 and 1 together hold every operation and merge. Block b4 dangles."""
+    ops, merges = islice(cycle(FPN_OPS), index, None), islice(cycle(MERGES), index, None)
+    head = tuple(islice(cycle(HEAD_OPS), index * HEAD_LAYERS, (index + 1) * HEAD_LAYERS))
+    blocks = tuple(Block(inputs, (next(ops), next(ops)), next(merges)) for inputs in WIRING)
+    return Genotype(blocks, HeadDesign(head, share_from))
+
+
+VARIED = [varied(0, 2), varied(1, HEAD_LAYERS)]
+
+
+def test_the_varied_genotypes_cover_the_space():
+    assert {op for genotype in VARIED for block in genotype.fpn for op in block.ops} == set(FPN_OPS)
+    assert {block.merge for genotype in VARIED for block in genotype.fpn} == set(MERGES)
+    assert {op for genotype in VARIED for op in genotype.head.ops} == set(HEAD_OPS)
+
+
+def shaken(genotype, backbone, overrides):
+    """Untrained, but with offsets, norms and output layers far from where they start."""
+    widths = {"train.fpn_width": 12, "train.head_width": 16, "head.groups": 2}
+    settings = build_settings(widths, overrides, {"precision": "float32", "kernels": "portable"})
+    model = Detector(Backbone(backbone, pretrained=True), Blueprint.of(genotype, "abc", settings)).eval()
+    for name, tensor in model.state_dict().items():
+        if not name.startswith("backbone") and tensor.is_floating_point():
+            tensor += torch.rand_like(tensor) if "running_var" in name else 0.05 * torch.randn_like(tensor)
+    return Predictor(model, settings)
+
+
+def in_opencv(graph, inputs):
+    if cv2.getVersionMajor() < 5:
+        pytest.skip("OpenCV 4 has neither free sizes nor GridSample")
+    net = cv2.dnn.readNetFromONNX(np.frombuffer(graph, np.uint8))
+    net.setInput(*inputs.values())
+    return net.forward(OUTPUTS)
+
+
+@pytest.mark.parametrize(
+    "genotype, backbone, overrides",
+    [
+        (FCOS, "mobilenetv2_100.ra_in1k", {}),
+        (NAS_FCOS, "resnet18.a1_in1k", {}),
+        (VARIED[0], "mobilenetv3_large_100.ra_in1k", {"head.centerness": "box"}),
+        (VARIED[1], "mobilenetv2_100.ra_in1k", {"train.fpn_width": 16}),
+    ],
+)
+def test_any_genotype_matches_pytorch_in_both_runtimes_at_two_sizes(genotype, backbone, overrides):
+    source = shaken(genotype, backbone, overrides)
+    graph = model_graph.model_graph(source.model, Framing(64))
+    onnx.checker.check_model(graph, full_check=True)
+    assert {node.domain for node in graph.graph.node} == {""}
+    assert "BatchNormalization" not in {node.op_type for node in graph.graph.node}
+    opened = session.open_session(graph := graph.SerializeToString(), 1)
+    for shape in (64, 96, 3), (288, 160, 3):
+        pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        expected = source.decoded(pixels[None])
+        for boxes, scores in opened.run(OUTPUTS, feed(pixels)), in_opencv(graph, feed(pixels)):
+            np.testing.assert_allclose(boxes, expected[0], rtol=1e-3, atol=0.05)
+            np.testing.assert_allclose(scores, expected[1], rtol=1e-3)
+
+
+def test_decoding_uses_the_locations_of_the_targets():
+    x, y, stride = locations(100, 260).T
+    boxes, _ = decode(
+        Predictions(torch.zeros(1, len(x), 1), torch.ones(1, len(x), 4), torch.zeros(1, len(x))), 100, 260
+    )
+    assert np.array_equal(boxes[0], np.stack([x - stride, y - stride, x + stride, y + stride], 1))
+
+
+def test_balanced_rounding_keeps_sums():
+    weight = np.random.default_rng(0).normal(size=(5, 16, 3, 3)).astype(np.float32)
+    weight[0] = 0
+    rounded, step = precision.balanced_rounding(weight, 64), abs(weight[1:]).max((1, 2, 3), keepdims=True) / 64
+    steps, errors = rounded[1:] / step, (rounded - weight)[1:] / step
+    assert not rounded[0].any() and steps == pytest.approx(steps.round(), abs=1e-4)
+    assert abs(steps).max((1, 2, 3)) == pytest.approx(64)
+    assert abs(errors).max() < 1 and abs(errors.sum((2, 3))).max() < 1 and abs(errors.sum((1, 2, 3))).max() <= 0.5
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_timing():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(checking, "TIMED_SECONDS", 0)
+        yield
+
+
+@pytest.fixture(scope="module")
+def folder(trained_run, tmp_path_factory):
+    return shutil.copytree(trained_run, tmp_path_factory.mktemp("exported") / "run")
+
+
+@pytest.fixture(scope="module")
+def exported(folder):
+    return nasfcos("export", "--run", folder)
+
+
+@pytest.fixture(scope="module")
+def fixed(folder):
+    return nasfcos("export", "--run", folder, "--size", "224x160", "--images", 3, "-o", folder / "fixed.onnx")
+
+
+@pytest.fixture(scope="module")
+def picture(scenes):
+    return load_dataset(scenes).splits["train"][0].path
+
+
+def test_eval_gives_the_figures_of_the_table_in_both_runtimes(folder, exported):
+    assert json.loads((folder / "model.export.json").read_text()) == exported
+    for row, name in zip(exported["rows"], ("model.safetensors", "model.onnx"), strict=True):
+        options = "--split", "val", "--no-pictures", "precision=float32"
+        metrics = nasfcos("eval", "--run", folder, "--model", folder / name, *options)
+        assert metrics["AP"] == pytest.approx(row["AP"]) == pytest.approx(exported["rows"][0]["AP"], abs=1e-3)
+        assert row["AP"] > 0 and row["latency_ms"] > 0
+
+
+def test_predict_needs_only_the_exported_file(folder, exported, picture, tmp_path):
+    options = "detect.flip=true", "-o", tmp_path / "out", "--run", tmp_path / "none"
+    result = nasfcos("predict", picture, "--model", shutil.copy(exported["model"], tmp_path), *options)
+    (entry,) = json.loads(Path(result["predictions"]).read_text())
+    source = load_detector(folder / "model.safetensors", {"precision": "float32", "detect.flip": True})
+    boxes, _, labels = source(picture)
+    assert len(boxes) and [d["class"] for d in entry["detections"]] == [source.classes[label] for label in labels]
+    assert np.array([d["box"] for d in entry["detections"]]) == pytest.approx(boxes, abs=0.05)
+
+
+def test_another_size_is_shown_beside_the_trained_one_and_takes_any_image(fixed):
+    assert [row["size"] for row in fixed["rows"]] == ["128", "224x160", "224x160"] and fixed["images"] == 3
+    detector = load_detector(fixed["model"])
+    for height, width in (1, 1), (3, 2000), (333, 77):
+        boxes = next(detector.detect([np.full((height, width, 3), 90, np.uint8)])).boxes
+        assert (boxes >= 0).all() and (boxes <= [width, height] * 2).all()
+    with pytest.raises(UserError, match="fixed size"):
+        load_detector(fixed["model"], {"detect.scales": [1, 1.25]})
+
+
+@pytest.mark.parametrize("name, shrinks, options", [("float16", 1.9, ["--fixed"]), ("int8", 3.5, [])])
+def test_lower_precisions(folder, exported, picture, name, shrinks, options):
+    # On so few images one box moves AP by points, so the outputs are what is compared.
+    path, loose = folder / f"{name}.onnx", ("--images", 4, "--max-drop", 100)
+    status, table, _ = call("export", "--run", folder, "--precision", name, "-o", path, *loose, *options)
+    result = json.loads(path.with_suffix(".export.json").read_text())
+    assert status == 0 and "recall small" in table and f"{result['rows'][-1]['AP']:.4f}" in table
+    assert result["megabytes"] * shrinks < exported["megabytes"]
+    assert exported["disagreement"] < result["disagreement"] < checking.TOLERANCES[name].disagreement / 2
+    detector = load_detector(path)
+    inputs = feed(detector.framing(read_image(picture))[0])
+    scores, other = detector.session.run(OUTPUTS, inputs)[1], in_opencv(path.read_bytes(), inputs)[1]
+    assert np.linalg.norm(scores - other) < checking.TOLERANCES[name].disagreement / 2 * np.linalg.norm(scores)
+
+
+def test_an_export_that_disagrees_replaces_nothing(folder, exported, monkeypatch):
+    before, forward = {path: path.read_bytes() for path in folder.glob("model.*")}, model_graph.Decoded.forward
+    monkeypatch.setattr(model_graph.Decoded, "forward", lambda self, images: forward(self, images.flip(1)))
+    assert "differ from PyTorch's" in refusal("export", "--run", folder)
+    blind = replace(checking.TOLERANCES["float32"], disagreement=np.inf)
+    monkeypatch.setitem(checking.TOLERANCES, "float32", blind)
+    assert "points less" in refusal("export", "--run", folder)
+    assert before == {path: path.read_bytes() for path in folder.glob("*model.*")}
+
+
+def test_mistakes_are_named(folder, exported, tmp_path, monkeypatch):
+    command = "export", "--run", folder
+    assert "multiples of 32" in refusal(*command, "--size", 100)
+    assert "'int8'" in refusal(*command, "--precision", "int-8")
+    assert "end in .onnx" in refusal(*command, "-o", tmp_path / "model.bin")
+    assert "already exported" in refusal(*command, "--model", exported["model"])
+    assert "nasfcos train" in refusal("export", "--run", tmp_path)
+    evaluation = "eval", "--run", folder, "--model", (path := tmp_path / "other.onnx")
+    assert "nasfcos export" in refusal(*evaluation)
+    path.write_bytes(Path(exported["model"]).read_bytes()[:5000])
+    assert "cannot be read" in refusal(*evaluation)
+    path.write_bytes(model_graph.to_onnx(torch.nn.ReLU(), (torch.zeros(1),)))
+    assert "lacks the metadata" in refusal(*evaluation)
+    monkeypatch.setattr(session, "available", lambda: False)
+    assert "[deploy]" in refusal(*command) and "[deploy]" in refusal(*evaluation)
+
+
+def test_class_names_stay_text(folder, tmp_path):
+    source = load_detector(folder / "model.safetensors")
+    source.classes = ('"<b>é', "${x}\n", "=1,2")
+    graph = onnx.load_from_string(model_graph.to_onnx(torch.nn.ReLU(), (torch.zeros(1, 3, 32, 32),)))
+    onnx.helper.set_model_props(graph, metadata(source, "float32"))
+    onnx.save(graph, tmp_path / "names.onnx")
+    assert load_detector(tmp_path / "names.onnx").classes == source.classes
+
+
+def assert_prints_the_detections(command, model, picture, names):
+    detector = load_detector(model, {"detect.nms": "hard"})
+    boxes, scores, labels = detector(picture)
+    printed = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True).stdout
+    rows = [line.split("\t") for line in printed.splitlines()]
+    assert len(boxes) and [row[0] for row in rows] == [str(names[label]) for label in labels]
+    numbers = np.array([row[1:] for row in rows], float)
+    assert numbers[:, 0] == pytest.approx(scores, abs=1e-3) and numbers[:, 1:] == pytest.approx(boxes, abs=0.1)
+
+
+def test_the_python_example(exported, fixed, picture):
+    for model in exported["model"], fixed["model"]:
+        command = sys.executable, EXAMPLES / "detect.py", model, picture
+        assert_prints_the_detections(command, model, picture, load_detector(model).classes)
+
+
+def test_the_cpp_example(fixed, picture, tmp_path):
+    if not (shutil.which("c++") and shutil.which("pkg-config")) or subprocess.call(["pkg-config", "opencv5"]):
+        pytest.skip("needs a C++ compiler, and OpenCV 5 where pkg-config finds it")
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "opencv5"], text=True).split()
+    flags += [f"-Wl,-rpath,{flag[2:]}" for flag in flags if flag.startswith("-L")]
+    subprocess.run(["c++", "-std=c++17", EXAMPLES / "detect.cpp", "-o", tmp_path / "detect", *flags], check=True)
+    detector = load_detector(fixed["model"])
+    command = tmp_path / "detect", fixed["model"], picture, 224, 160, detector.confidence
+    assert_prints_the_detections(command, fixed["model"], picture, range(len(detector.classes)))
