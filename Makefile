@@ -11,7 +11,7 @@ setup: .venv/installed
 	touch $@
 
 demo: setup
-	$(BIN)/nasfcos search --run runs/demo --preset demo
+	$(BIN)/nasfcos auto --run runs/demo --budget 5m
 
 test: setup
 	$(BIN)/pytest

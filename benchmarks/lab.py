@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from common import nasfcos, uniform_genotype
 
-from nasfcos.cache.features import digest
 from nasfcos.dataset import Sample, load_dataset
 from nasfcos.proxy.jobs import Job
 from nasfcos.proxy.scoring import cached_truth
 from nasfcos.proxy.worker import Worker
+from nasfcos.settings.hashing import digest
 from nasfcos.settings.layers import build_settings, parse_overrides, read_layer
 from nasfcos.settings.run import Run
 from nasfcos.space import FCOS, Genotype, Stage

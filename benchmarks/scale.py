@@ -4,17 +4,20 @@ import argparse
 import json
 import sys
 import time
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import hardware, timed_json
+from common import hardware, timed_json, uniform_genotype
 from PIL import Image
 
 from nasfcos.cache.extract import backbone_batches
 from nasfcos.cache.features import expected_header
 from nasfcos.cache.store import write_cache
+from nasfcos.search.journal import Journal
 from nasfcos.settings.layers import build_settings, parse_overrides, write_settings
 from nasfcos.settings.run import Run
 from nasfcos.workflow.opening import open_dataset, open_run
@@ -115,13 +118,34 @@ def streaming(args: argparse.Namespace, folder: Path) -> None:
         print(f"score, {title}: rewards {[trial['reward'] for trial in result['trials']]}, {usage}")
 
 
-PARTS = {part.__name__: part for part in (checking, caching, reopening, streaming)}
+def journals(args: argparse.Namespace, folder: Path) -> None:
+    """Made-up trials after a real search's first ones. Resuming replays the controller, and then runs one more."""
+    run, random = Run(folder / "journal"), np.random.default_rng(0)
+    search = "search", "--run", run.folder, "--stage", "fpn", "--workers", 1, "--trials"
+    tiny = "proxy.steps=5", "train.size=64", "search.runtime=torch", "search.round=16", "search.screen=8"
+    command(*search, 1, "--data", blotches(folder, 100), *CHEAP, *tiny)
+    *baselines, model = Journal(run.journal).records
+    for count in args.trials, 10 * args.trials:
+        made_up = (
+            replace(
+                model, trial=n + 2, sample=n, genotype=uniform_genotype(random, ["fpn"]), reward=reward, clock=n + 9
+            )
+            for n, reward in enumerate(random.normal(-2, 0.1, count).tolist())
+        )
+        run.journal.write_text("".join(json.dumps(record.to_json()) + "\n" for record in chain(baselines, made_up)))
+        print(f"resume, {count} trials: {command(*search, count + 1)[1]}")
+        usage = command("report", "--run", run.folder)[1]
+        print(f"report, {count} trials: {usage}, for a page of {run.report.stat().st_size / 1e6:.1f} MB", flush=True)
+
+
+PARTS = {part.__name__: part for part in (checking, caching, reopening, streaming, journals)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--images", type=int, default=2000, help="in the smaller job")
+    parser.add_argument("--trials", type=int, default=3000, help="in the shorter journal")
     parser.add_argument("--memory", type=float, default=2, help="GB that `score` may allocate while streaming")
     args = parser.parse_args()
     print(hardware("cpu"))

@@ -1,18 +1,14 @@
 """Keeps a run's backbone features in step with its data and settings."""
 
 import hashlib
-import json
 from pathlib import Path
 
 from ..dataset import Dataset, Sample, fingerprint, hold_out
 from ..settings.console import say
 from ..settings.errors import UserError
+from ..settings.hashing import digest
 from ..settings.schema import Settings
 from .store import Header, read_header, write_cache
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def backbone_identity(settings: Settings) -> list[str]:

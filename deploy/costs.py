@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..settings.errors import UserError
 from ..settings.files import read_json, write_json
 from ..settings.hashing import digest
 from ..space import FCOS, Genotype
@@ -64,7 +65,11 @@ def read_costs(path: Path) -> Costs | None:
     if not path.exists():
         return None
     stored = read_json(path)
-    return Costs(Target(**stored["target"]), {k: Cost(*row) for k, row in stored["table"].items()}, stored["timings"])
+    try:
+        table = {key: Cost(*row) for key, row in stored["table"].items()}
+        return Costs(Target(**stored["target"]), table, dict(stored["timings"]))
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise UserError(f"{path} is damaged. Delete it, and `nasfcos search` measures the costs again.") from None
 
 
 class MeasuredCosts(Costs):

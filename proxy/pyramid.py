@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ..cache.features import digest
 from ..cache.store import Batch, Features, Header, write_cache
 from ..kernels import autocast
+from ..settings.hashing import digest
 from ..settings.schema import Settings
 from ..space import FCOS, Genotype
 from .jobs import Job

@@ -41,8 +41,7 @@ class Record:
 def _parse(line: bytes, where: str) -> Record:
     try:
         values = json.loads(line)
-        if (version := values.pop("format")) != 1:  # which only lacks some keys
-            check_format(where, version, FORMAT)
+        check_format(where, values.pop("format"), FORMAT)
         return Record(**values | {"genotype": parse_genotype(values["genotype"], where)})
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{where} is damaged. Delete that line, and its trial will be run again.") from None

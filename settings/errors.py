@@ -23,6 +23,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
-def check_format(where: object, found: object, readable: int) -> None:
-    if found != readable:
-        raise UserError(f"{where} has format {found}; this release reads {readable}. Upgrade nasfcos.")
+def check_format(where: object, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise UserError(f"{where} has format {found}; this release reads up to {newest}. Upgrade nasfcos.")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import Field, asdict, fields, is_dataclass
 from pathlib import Path
@@ -50,11 +51,15 @@ def parse_overrides(words: Sequence[str]) -> Layer:
 def read_layer(path: Path) -> Layer:
     try:
         tree = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError, RecursionError) as error:
+    except (OSError, yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{path} cannot be read as YAML: {error}") from None
     if not isinstance(tree, dict):
         raise UserError(f"{path} must hold settings as `key: value` lines.")
-    return flatten(tree)
+    layer = flatten(tree)
+    for key, value in layer.items():  # aliases can nest a value in itself, or multiply it without bound
+        if any(isinstance(item, list | dict) for item in (value if isinstance(value, list) else [value])):
+            raise UserError(f"{path}: {key} must be a plain value or a list of them.")
+    return layer
 
 
 def preset_layer(name: str) -> Layer:
@@ -78,7 +83,7 @@ def _check(key: str, value: Any) -> None:
         return
     low, high = rules["range"]
     numbers = value if isinstance(value, list) else [value]
-    if not numbers or not all(math.isfinite(number) and low <= number <= high for number in numbers):
+    if not numbers or not all(low <= number <= min(high, sys.float_info.max) for number in numbers):
         wanted = f"from {low} to {high}" if math.isfinite(high) else f"{low} or more"
         raise UserError(f"{key} must be {wanted}, not {value}.")
     if rules.get("count") not in (None, len(numbers)):
@@ -96,7 +101,7 @@ def build_settings(*layers: Layer) -> Settings:
         try:
             OmegaConf.update(config, key, _as_text(value), merge=False)
             OmegaConf.select(config, key, throw_on_missing=True)
-        except OmegaConfBaseException as error:
+        except (OmegaConfBaseException, OverflowError) as error:
             raise UserError(f"{key} cannot be {value!r}: {str(error).splitlines()[0]}.") from None
     settings = cast(Settings, OmegaConf.to_object(config))
     for key, value in flatten(settings).items():

@@ -82,3 +82,20 @@ def test_durations():
     for text in ("30", "0s", "-5m", "soon"):
         with pytest.raises(UserError, match="with a unit"):
             parse_duration(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "preset: 2021-13-45",
+        "seed: " + "9" * 400,
+        "proxy: {lr: " + "9" * 400 + "}",
+        "preset: &a [*a]",
+        "a: &a [x, x]\nb: &b [*a, *a]\ndetect: {scales: [*b, *b]}",
+        "proxy: {loss_weights: [1, 1]}",
+    ],
+)
+def test_odd_settings_files_are_refused_with_a_message(tmp_path, text):
+    (path := tmp_path / "settings.yaml").write_text(text)
+    with pytest.raises(UserError):
+        build_settings(read_layer(path))

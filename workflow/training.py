@@ -7,13 +7,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..cache.features import backbone_identity, digest, proxy_split
+from ..cache.features import backbone_identity, proxy_split
 from ..dataset import fingerprint
 from ..detector.weights import load_backbone
 from ..search.tuning import tune_rates
 from ..settings.console import say
 from ..settings.errors import UserError
 from ..settings.files import read_json, write_json
+from ..settings.hashing import digest
 from ..settings.layers import Layer, write_settings
 from ..settings.run import Run
 from ..space import read_genotype

@@ -1,0 +1,77 @@
+"""How busy the real driver keeps many Ray workers, whose trials only sleep."""
+
+import argparse
+import random
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from common import hardware
+
+from nasfcos.deploy.costs import MeasuredCosts, Target
+from nasfcos.proxy.jobs import Job, Outcome
+from nasfcos.search.bench import Bench
+from nasfcos.search.capacity import Capacity
+from nasfcos.search.cluster import ray_session
+from nasfcos.search.journal import Journal
+from nasfcos.search.limits import Limits
+from nasfcos.search.pool import Pool
+from nasfcos.search.quota import TrialQuota
+from nasfcos.search.stage import StageSearch
+from nasfcos.settings.layers import build_settings, preset_layer
+from nasfcos.settings.run import Run
+from nasfcos.space import FCOS
+
+
+def sleeper(mean_seconds: float) -> type:
+    class Sleeper:
+        """Whole trials differ threefold in time, as real ones do, and are raced on a random reward."""
+
+        def __init__(self, *_: Any) -> None: ...
+
+        def call(self, name: str, header: None, method: str | None, jobs: tuple[Job, ...] = ()) -> tuple[Any, bool]:
+            return [self.trial(job) for job in jobs], False
+
+        def trial(self, job: Job) -> Outcome:
+            reward, whole, rungs = random.gauss(0, 1), mean_seconds * random.uniform(0.5, 1.5), []
+            for step, bar in [*job.rungs, (job.steps, None)]:
+                rungs.append((step, reward := reward + random.gauss(0, 0.3)))
+                if bar is not None and reward < bar:
+                    break
+            time.sleep(seconds := whole * step / job.steps)
+            return Outcome("ok" if step == job.steps else "stopped", step, seconds, reward, {}, None, tuple(rungs))
+
+    return Sleeper
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, default=64)
+    parser.add_argument("--trials", type=int, default=2400)
+    parser.add_argument("--seconds", type=float, default=8, help="of a typical whole trial")
+    args = parser.parse_args()
+    settings, capacity = build_settings(preset_layer("small")), Capacity(args.workers, 1, 1, gpu=False)
+    with TemporaryDirectory() as folder, ray_session(cpus=args.workers):
+        from nasfcos.search.actors import Actors
+
+        run, target = Run(folder), Target("resnet18", 8, 128, 128, 32, 32, 8, "box", "torch", "cpu", "this machine")
+        costs = MeasuredCosts(target, run.costs, Path(folder))
+        actors = Actors(run, settings, lambda: capacity, sleeper(args.seconds))
+        while len(actors._idle) < args.workers:  # on a cluster they start side by side
+            actors.wait()
+        bench = Bench(Journal(run.journal), Pool(actors, 1), costs, time.monotonic, ())
+        start, cpu = time.monotonic(), time.process_time()
+        stage = StageSearch("fpn", FCOS, TrialQuota(args.trials), bench, lambda *_: None)
+        stage.run({}, settings, Limits(settings.search, costs).leaves_room)
+        wall, records = time.monotonic() - start, bench.journal.records
+        print(hardware("cpu"))
+        print(
+            f"{args.workers} workers were {sum(r.seconds for r in records) / args.workers / wall:.1%} "
+            f"busy over {len(records)} trials in {wall:.0f} s, the last ones' end included; the driver took "
+            f"{1e3 * (time.process_time() - cpu) / len(records):.0f} ms of CPU a trial."
+        )
+
+
+if __name__ == "__main__":
+    main()
