@@ -1,12 +1,11 @@
 """Keeps a run's backbone features in step with its data and settings."""
 
-import hashlib
 from pathlib import Path
 
 from ..dataset import Dataset, Sample, fingerprint, hold_out
 from ..settings.console import say
 from ..settings.errors import UserError
-from ..settings.hashing import digest
+from ..settings.hashing import digest, file_digest
 from ..settings.schema import Settings
 from .store import Header, read_header, write_cache
 
@@ -17,8 +16,7 @@ def backbone_identity(settings: Settings) -> list[str]:
         return [backbone.name, backbone.style]
     if not Path(backbone.weights).is_file():
         raise UserError(f"The run's weights file {backbone.weights} is gone. Pass backbone.weights=FILE.")
-    with Path(backbone.weights).open("rb") as file:
-        return [backbone.name, backbone.style, hashlib.file_digest(file, "sha256").hexdigest()]
+    return [backbone.name, backbone.style, file_digest(Path(backbone.weights))]
 
 
 def proxy_split(dataset: Dataset, settings: Settings) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:

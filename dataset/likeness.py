@@ -32,7 +32,7 @@ def look_alikes(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sam
         for rows, group in _groups(vectors, np.flatnonzero(~alike), references, random):
             for some in np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE)):
                 alike[some] = (vectors[some] @ group.T).max(axis=1) > LOOK_ALIKE
-    return [samples[row] for row in np.flatnonzero(alike)]
+    return [samples[row] for row in np.flatnonzero(alike).tolist()]
 
 
 def _groups(

@@ -20,28 +20,18 @@ from ..kernels import computing
 from ..settings.errors import UserError
 from ..settings.schema import DetectSettings, Settings
 from ..space.head import Predictions
-from ..space.pyramid import STRIDES
 from .network import Detector
 from .nms import Detections, suppress
+from .targets import locations
 
 PADDING_MULTIPLE = 32
 CANDIDATES_A_DETECTION = 3  # NMS sees this many times detect.max_detections from each view
 BATCH = 8
 
 
-def _locations(height: int, width: int) -> Tensor:
-    """`targets.locations` in tensor operations, which an exported graph repeats for any size of input."""
-    levels = []
-    for stride in STRIDES:
-        rows, columns = (torch.arange(0, side, stride).float() + stride / 2 for side in (height, width))
-        y, x = torch.meshgrid(rows, columns, indexing="ij")
-        levels.append(torch.stack([x, y, torch.full_like(x, stride)], -1).view(-1, 3))
-    return torch.cat(levels)
-
-
 def decode(predictions: Predictions, height: int, width: int) -> tuple[Tensor, Tensor]:
     """(batch, locations, 4) boxes in the input's pixels, and (batch, locations, classes) scores."""
-    centres, strides = _locations(height, width).to(predictions.distances.device).split([2, 1], 1)
+    centres, strides = locations(height, width).to(predictions.distances.device).split([2, 1], 1)
     before, after = (predictions.distances * strides).chunk(2, -1)
     scores = predictions.classes.sigmoid() * predictions.centerness.sigmoid()[..., None]
     return torch.cat([centres - before, centres + after], -1), scores

@@ -1,13 +1,13 @@
 """FCOS target assignment: which box, if any, each location of the pyramid must predict."""
 
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..space.pyramid import STRIDES, level_sizes
+from ..space.pyramid import STRIDES
 
 BACKGROUND, IGNORED = 0, -1
 LEVEL_LIMITS = np.array([0, 64, 128, 256, 512, np.inf]) / 800  # of the input size
@@ -20,19 +20,27 @@ class Targets(NamedTuple):
     distances: Tensor  # (..., locations, 4) float32: to the left, top, right and bottom sides, in strides
 
 
-@lru_cache(maxsize=64)
-def locations(height: int, width: int) -> np.ndarray:
-    """(locations, 3) float32: the x, y and stride of each, in the order of the head's predictions."""
+def locations(height: int, width: int) -> Tensor:
+    """(locations, 3): the x, y and stride of each, in the order of the head's predictions.
+
+    In tensor operations, which an exported graph repeats for any size of input.
+    """
     levels = []
-    for stride, size in zip(STRIDES, level_sizes(height, width)):
-        rows, columns = (np.indices(size).reshape(2, -1) + 0.5) * stride
-        levels.append(np.stack([columns, rows, np.full_like(rows, stride)], 1))
-    return np.concatenate(levels).astype(np.float32)
+    for stride in STRIDES:
+        rows, columns = (torch.arange(0, side, stride).float() + stride / 2 for side in (height, width))
+        y, x = torch.meshgrid(rows, columns, indexing="ij")
+        levels.append(torch.stack([x, y, torch.full_like(x, stride)], -1).view(-1, 3))
+    return torch.cat(levels)
+
+
+@cache
+def _square_locations(size: int) -> np.ndarray:
+    return locations(size, size).numpy()
 
 
 def assign(boxes: np.ndarray, labels: np.ndarray, ignored: np.ndarray, size: int, reach: float) -> Targets:
     """Targets for one `size` x `size` view. A `reach` above 1 sends objects to finer levels than FCOS does."""
-    x, y, stride = locations(size, size).T
+    x, y, stride = _square_locations(size).T
     sides = np.stack(
         [x - boxes[:, [0]], y - boxes[:, [1]], boxes[:, [2]] - x, boxes[:, [3]] - y]
     )  # (4, boxes, locations)

@@ -8,13 +8,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ..search.findings import Findings
 from ..settings.files import read_json, replacing
+from ..settings.hashing import file_digest
 from ..settings.run import Run
 from ..settings.schema import Settings
 from . import charts
 from .diagram import pyramid_diagram
 
 SHOWN = 10
-MEDIA = {".jpg": "image/jpeg", ".png": "image/png"}
 
 
 def _embedded(content: bytes, media: str = "image/svg+xml") -> str:
@@ -33,18 +33,19 @@ def _search(found: Findings) -> dict[str, Any]:
     }
 
 
-def _evaluation(folder: Path) -> dict[str, Any]:
-    samples = sorted((folder / "samples").glob("*.jpg"))
-    plots = [path for name in ("precision_recall.png",) if (path := folder / name).exists()]
-    return read_json(folder / "metrics.json") | {
-        "samples": [_embedded(path.read_bytes(), MEDIA[path.suffix]) for path in samples],
-        "plots": [_embedded(path.read_bytes(), MEDIA[path.suffix]) for path in plots],
-    }
+def _about(model: str | None, path: Path, key: str) -> dict[str, Any] | None:
+    """The JSON file, unless it describes another model."""
+    document = read_json(path) if model and path.exists() else {}
+    return document if model and document.get(key) == model else None
 
 
-def _newer(path: Path, model: Path) -> bool:
-    """An evaluation or an export that is older than the model describes another one."""
-    return path.exists() and model.exists() and path.stat().st_mtime >= model.stat().st_mtime
+def _evaluation(model: str | None, folder: Path) -> dict[str, Any] | None:
+    def pictures(pattern: str, media: str) -> list[str]:
+        return [_embedded(path.read_bytes(), media) for path in sorted(folder.glob(pattern))]
+
+    metrics = _about(model, folder / "metrics.json", "model_sha256")
+    drawn = {"samples": pictures("samples/*.jpg", "image/jpeg"), "plots": pictures("precision_recall.png", "image/png")}
+    return metrics and metrics | drawn
 
 
 def write_report(run: Run, settings: Settings) -> dict[str, Any] | None:
@@ -52,9 +53,7 @@ def write_report(run: Run, settings: Settings) -> dict[str, Any] | None:
     found = Findings(run, settings)
     search = _search(found) if found.records else None
     history = read_json(run.training_history) if run.training_history.exists() else []
-    folders = (run.folder / "eval" / split for split in ("test", "val"))
-    evaluated = next((folder for folder in folders if _newer(folder / "metrics.json", run.model)), None)
-    exported = run.onnx.with_suffix(".export.json")
+    model = file_digest(run.model) if run.model.exists() else None
     templates = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(loader=templates, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     page = environment.get_template("report.html").render(
@@ -64,8 +63,8 @@ def write_report(run: Run, settings: Settings) -> dict[str, Any] | None:
         search=search,
         history=history,
         curves=history and _embedded(charts.training_curves(history)),
-        evaluation=evaluated and _evaluation(evaluated),
-        export=read_json(exported) if _newer(exported, run.model) else None,
+        evaluation=_evaluation(model, run.folder / "eval" / "test") or _evaluation(model, run.folder / "eval" / "val"),
+        export=_about(model, run.export, "source_sha256"),
     )
     with replacing(run.report) as partial:
         partial.write_text(page, encoding="utf-8")

@@ -1,6 +1,5 @@
 """A few typical images with their detections, for the report."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +17,6 @@ def draw_samples(
     folder: Path, samples: Sequence[Sample], detections: Sequence[Detections], classes: Sequence[str], confidence: float
 ) -> None:
     """Evenly spaced, so that they are neither the best nor the worst."""
-    shutil.rmtree(folder, ignore_errors=True)
     for number, index in enumerate(np.unique(np.linspace(0, len(samples) - 1, COUNT).astype(int)), 1):
         pixels, found = read_image(samples[index].path), detections[index].above(confidence)
         pixels, factors = rescale(pixels, LONGER_SIDE / max(pixels.shape[:2]))

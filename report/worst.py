@@ -71,8 +71,6 @@ def draw_worst_images(
     candidates_of: Callable[[np.ndarray], Detections],
     confidence: float,
 ) -> None:
-    for stale in folder.glob("[0-9]-*.jpg"):
-        stale.unlink()
     confident = [(sample, found.above(confidence)) for sample, found in zip(samples, detections)]
     for rank, (sample, found) in enumerate(sorted(confident, key=lambda pair: -_error_count(*pair))[:COUNT], 1):
         image = read_image(sample.path)

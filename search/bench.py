@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from itertools import count
+from typing import Any
 
 from ..dataset import Sample
 from ..deploy.costs import Costs
@@ -27,9 +28,10 @@ class Bench:
         trial = next(self._numbers)
 
         def record(outcome: Outcome) -> None:
-            measured = asdict(outcome) | {"seconds": round(outcome.seconds, 3), "clock": round(self.clock(), 3)}
+            times = {"seconds": round(outcome.seconds, 3), "clock": round(self.clock(), 3)}
             given = {"seed": job.seed, "rate": job.rate, "cost": self.costs.of(job.genotype)._asdict()}
-            self.journal.append(entry := Record(trial, phase, name, sample, job.genotype, **measured, **given))
+            values: dict[str, Any] = asdict(outcome) | times | given
+            self.journal.append(entry := Record(trial, phase, name, sample, job.genotype, **values))
             done(entry)
 
         self.pool.submit(replace(job, truth=job.truth or self.truth), record)

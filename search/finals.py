@@ -80,7 +80,7 @@ class Finals:
         self, designs: dict[str, Genotype], steps: int, bench: Bench, truth: Sequence[Sample], advance: Advance
     ) -> None:
         self.designs, self.steps, self.bench, self.truth, self.advance = designs, steps, bench, truth, advance
-        self.done = {
+        self.done: dict[tuple[Phase, Genotype, int | None, float], Record] = {
             (r.stage, r.genotype, r.seed, r.rate): r
             for r in bench.journal.records
             if r.stage in ("tuning", "final") and (r.steps == steps or r.status != "ok")

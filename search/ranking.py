@@ -95,7 +95,7 @@ def within(boards: dict[str, list[Entry]], limits: Limits) -> list[Entry]:
 
 def front(entries: Sequence[Entry], limits: Limits) -> list[Entry]:
     """Of one leaderboard, the designs that no faster one beats, from the best to the fastest."""
-    kept, latency = [], float("inf")
+    kept, latency = list[Entry](), float("inf")
     for entry in entries if limits.costs else []:
         if (own := limits.cost(entry.genotype)["latency"]) < latency:
             kept, latency = [*kept, entry], own

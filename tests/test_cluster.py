@@ -10,8 +10,9 @@ from commands import journal, spawn, wait_until
 
 from nasfcos.search.capacity import Capacity, fit_workers
 from nasfcos.search.cluster import OBJECT_STORE_BYTES, private_home
+from nasfcos.settings.machine import local_cores
 
-pytestmark = pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two cores")
+pytestmark = pytest.mark.skipif(local_cores() < 2, reason="needs two cores")
 
 
 def test_workers_are_cut_to_what_fits():
@@ -74,10 +75,10 @@ def test_a_local_search_is_private_and_survives_a_killed_worker_and_driver(run, 
 
 def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(run, finished, tmp_path):
     small = {"object_store_memory": OBJECT_STORE_BYTES, "memory": 2**31}
-    with private_home() as home:
+    with private_home() as home, patch.dict(os.environ, RAY_TMPDIR=home):
         from ray.cluster_utils import Cluster
 
-        cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False, "temp_dir": home, **small})
+        cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small})
 
         def add_node(disk):
             with patch.dict(os.environ, NASFCOS_CACHE=str(tmp_path / disk)):

@@ -16,14 +16,12 @@ from nasfcos.dataset import load_dataset, read_image
 from nasfcos.deploy import session
 from nasfcos.deploy.onnx_file import OUTPUTS, feed, metadata
 from nasfcos.detector.backbone import Backbone
-from nasfcos.detector.inference import Framing, Predictor, decode
+from nasfcos.detector.inference import Framing, Predictor
 from nasfcos.detector.network import Blueprint, Detector
-from nasfcos.detector.targets import locations
 from nasfcos.settings.errors import UserError
 from nasfcos.settings.layers import build_settings
 from nasfcos.space import FCOS, NAS_FCOS, Block, Genotype, HeadDesign
 from nasfcos.space.genotype import FPN_OPS, HEAD_LAYERS, HEAD_OPS, MERGES
-from nasfcos.space.head import Predictions
 from nasfcos.workflow import load_detector
 
 onnx = pytest.importorskip("onnx")
@@ -92,14 +90,6 @@ def test_any_genotype_matches_pytorch_in_both_runtimes_at_two_sizes(genotype, ba
         for boxes, scores in opened.run(OUTPUTS, feed(pixels)), in_opencv(graph, feed(pixels)):
             np.testing.assert_allclose(boxes, expected[0], rtol=1e-3, atol=0.05)
             np.testing.assert_allclose(scores, expected[1], rtol=1e-3)
-
-
-def test_decoding_uses_the_locations_of_the_targets():
-    x, y, stride = locations(100, 260).T
-    boxes, _ = decode(
-        Predictions(torch.zeros(1, len(x), 1), torch.ones(1, len(x), 4), torch.zeros(1, len(x))), 100, 260
-    )
-    assert np.array_equal(boxes[0], np.stack([x - stride, y - stride, x + stride, y + stride], 1))
 
 
 def test_balanced_rounding_keeps_sums():

@@ -63,7 +63,7 @@ def test_every_box_gets_a_positive_that_decodes_to_it(corners_and_sizes):
     assert (found.distances > 0).all()
     nothing = torch.zeros(1, len(found.labels), 1)
     decoded = decode(Predictions(nothing, found.distances[None], nothing[..., 0]), 320, 320)[0][0].numpy()
-    for (x, y, _), box, label in zip(locations(320, 320), decoded, found.labels.tolist()):
+    for (x, y, _), box, label in zip(locations(320, 320).numpy(), decoded, found.labels.tolist()):
         if (
             label
             and boxes[label - 1, 0] + 1e-3 < x < boxes[label - 1, 2] - 1e-3

@@ -16,10 +16,13 @@ from ..kernels import tune_process
 from ..settings.console import progress, say
 from ..settings.errors import UserError, unknown
 from ..settings.files import write_json
+from ..settings.hashing import file_digest
 from ..settings.layers import Layer, build_settings, flatten
 from ..settings.run import Run
 from . import load_detector
 from .opening import layers, open_dataset, stored_layer
+
+PICTURES = "precision_recall.png", "confusion.png", "samples/[0-9].jpg", "worst/[0-9]-*.jpg"
 
 
 def open_predictor(run: Run, given: Layer, model: Path | None) -> BasePredictor:
@@ -94,13 +97,18 @@ def evaluate(
             "max_detections": limit,
             "confidence": predictor.confidence,
             "folder": str(folder),
+            "model_sha256": file_digest(model or run.model),
         }
         write_json(
             folder / "detections.json", _coco_results(samples, detections, dataset.category_ids[split]), indent=None
         )
+        for pattern in PICTURES:  # they show an earlier evaluation
+            for picture in folder.glob(pattern):
+                picture.unlink()
         write_json(folder / "metrics.json", metrics)
         if pictures:
             from ..report.plots import plot_confusion, plot_precision_recall  # matplotlib is slow to import
+            from ..report.samples import draw_samples
             from ..report.worst import draw_worst_images
 
             def candidates(image: np.ndarray) -> Detections:
@@ -108,6 +116,7 @@ def evaluate(
 
             plot_precision_recall(folder / "precision_recall.png", evaluation)
             plot_confusion(folder / "confusion.png", evaluation, predictor.confidence)
+            draw_samples(folder / "samples", samples, detections, dataset.classes, predictor.confidence)
             draw_worst_images(folder / "worst", samples, detections, candidates, predictor.confidence)
     return metrics
 

@@ -16,6 +16,7 @@ from ..detector.inference import PADDING_MULTIPLE, BasePredictor, Framing, Predi
 from ..settings.console import progress, say
 from ..settings.errors import UserError, unknown
 from ..settings.files import replacing, write_json
+from ..settings.hashing import file_digest
 from ..settings.layers import Layer
 from ..settings.run import Run
 from .detecting import data_labels, detect_all, open_predictor
@@ -138,6 +139,7 @@ def export(
             record.unlink(missing_ok=True)  # it describes the file that is being replaced
         result = {
             "model": str(output),
+            "source_sha256": file_digest(model or run.model),
             "megabytes": output.stat().st_size / 1e6,
             "images": len(samples),
             "timed_image": typical.shape[1::-1],

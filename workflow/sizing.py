@@ -19,7 +19,7 @@ IMAGE_SECONDS = 0.01  # to decode an image and to suppress its duplicates
 CLOSING_SECONDS = 12  # pictures, the ONNX graph and the report
 # In the same time, a CPU trains this backbone three times as long as a ResNet-50.
 CPU: Layer = {"backbone.name": "resnet18.a1_in1k"}
-LIGHT: Layer = {"cache.size": 192, "proxy.fpn_width": 32, "proxy.head_width": 32, "proxy.steps": 50, "head.groups": 8}
+LIGHT: Layer = {"cache.size": 192, "proxy.fpn_width": 32, "proxy.head_width": 32, "proxy.steps": 50}
 
 
 def image_seconds(flops: float, on_cpu: bool) -> float:
@@ -33,7 +33,7 @@ def sized_layer(settings: Settings, stack: list[Layer], dataset: Dataset, budget
     if on_cpu:
         layer |= {} if settings.backbone.weights else CPU
         if budget * local_cores() < LIGHT_CORE_SECONDS:
-            layer |= {key: min(value, layer.get(key, value)) for key, value in LIGHT.items()}
+            layer |= {key: min(value, layer[key]) for key, value in LIGHT.items()} | {"head.groups": 8}
     layer["cache.val_images"] = max(layer["cache.val_images"], SCORING_IMAGES)
     chosen = build_settings(layer, *stack)
     flops = describe(FCOS, chosen, len(dataset.classes), chosen.cache.size)["flops"]["backbone"]

@@ -56,8 +56,8 @@ def _begin(run: Run, task: Task, identity: str) -> dict[str, Any]:
         load_backbone(task.settings.backbone)  # a mistyped name should not displace a model
         shelf = next(path for number in count(1) if not (path := run.folder / f"training-{number}").exists())
         run.training.mkdir(exist_ok=True)
-        if run.model.exists():
-            run.model.replace(run.training / run.model.name)
+        for path in filter(Path.exists, (run.export, run.onnx, run.model)):
+            path.replace(run.training / path.name)
         run.training.rename(shelf)
         say(f"The run's earlier training, with its model, is now in {shelf}.")
     write_settings(run.training_settings, task.settings)
