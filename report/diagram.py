@@ -20,7 +20,7 @@ class Node(NamedTuple):
 
 class Diagram(NamedTuple):
     nodes: dict[str, Node]
-    arrows: list[tuple[Node, Node, bool]]  # from, to, and whether it adds a block that nothing reads
+    arrows: list[tuple[Node, Node, bool, bool]]  # from, to, adds an unread block, has a box in its way
     width: float
     height: float
 
@@ -46,6 +46,10 @@ def _wiring(genotype: Genotype) -> dict[str, tuple[str, int, list[str]]]:
     return wiring
 
 
+def _blocked(start: Node, end: Node, nodes: dict[str, Node]) -> bool:
+    return any(start.x < node.x < end.x and start.y == node.y == end.y for node in nodes.values())
+
+
 def pyramid_diagram(genotype: Genotype) -> Diagram:
     """Signal flows to the right. Each resolution has a band of rows, with the coarsest on top."""
     wiring, depth = _wiring(genotype), dict[str, int]()
@@ -60,7 +64,7 @@ def pyramid_diagram(genotype: Genotype) -> Diagram:
         placed[depth[name], level] += 1
         nodes[name] = Node(name, note, level, COLUMN * (depth[name] + 0.5), ROW * (row + 0.5))
     arrows = [
-        (nodes[source], nodes[name], name.startswith("P") and index > 0)
+        (nodes[source], nodes[name], name.startswith("P") and index > 0, _blocked(nodes[source], nodes[name], nodes))
         for name, (_, _, sources) in wiring.items()
         for index, source in enumerate(dict.fromkeys(sources))
     ]

@@ -32,6 +32,7 @@ def private_home() -> Iterator[str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "HOME": home,
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every port on loopback, on Linux too; read at import
+        "SPT_NOENV": "1",  # or Ray's process titles overwrite the HOME by which the watchdog knows them
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": TOKEN,
         **QUIET,

@@ -7,6 +7,7 @@ from statistics import fmean
 from .journal import Record
 
 RECENT = 16  # trials whose times predict the next one's
+MIN_SAMPLES = 2  # whatever the time, or a short search would compare only the baselines
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class TimeQuota:
 
     def allows(self, sample: int, finished: list[Record]) -> bool:
         """Whether a typical trial would end in time."""
-        return self.clock() + fmean([record.seconds for record in finished[-RECENT:]] or [0]) < self.end
+        typical = fmean([record.seconds for record in finished[-RECENT:]] or [0])
+        return sample < MIN_SAMPLES or self.clock() + typical < self.end
 
     def fraction(self, candidates_done: int) -> float:
         return (self.clock() - self.start) / max(self.end - self.start, 1)
