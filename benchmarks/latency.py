@@ -38,9 +38,7 @@ def main() -> None:
     print(f"{hardware('cpu')}; seed {args.seed}; exported models take {exported.min():.1f} to {exported.max():.1f} ms")
     for runtime in ("onnx", "torch"):
         with TemporaryDirectory() as folder:
-            costs = MeasuredCosts(
-                Target(*shape, runtime, "cpu", f"{local_cores()} cores"), Path(folder, "a"), Path(folder)
-            )
+            costs = MeasuredCosts(Target(*shape, runtime, "cpu", f"{local_cores()} cores"), Path(folder))
         flops, estimates = np.array([costs.estimate(genotype)[1:] for genotype in genotypes]).T
         error = np.median(abs(estimates / exported - 1))
         print(f"the {runtime} table: tau {kendalltau(estimates, exported)[0]:.2f}, median error {error:.0%}")

@@ -56,11 +56,11 @@ def main() -> None:
         from nasfcos.search.actors import Actors
 
         run, target = Run(folder), Target("resnet18", 8, 128, 128, 32, 32, 8, "box", "torch", "cpu", "this machine")
-        costs = MeasuredCosts(target, run.costs, Path(folder))
+        costs = MeasuredCosts(target, Path(folder))
         actors = Actors(run, settings, lambda: capacity, sleeper(args.seconds))
         while len(actors._idle) < args.workers:  # on a cluster they start side by side
             actors.wait()
-        bench = Bench(Journal(run.journal), Pool(actors, 1), costs, time.monotonic, ())
+        bench = Bench(Journal(run.journal), Pool(actors, 1), costs, time.monotonic)
         start, cpu = time.monotonic(), time.process_time()
         stage = StageSearch("fpn", FCOS, TrialQuota(args.trials), bench, lambda *_: None)
         stage.run({}, settings, Limits(settings.search, costs).leaves_room)

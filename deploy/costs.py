@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from filelock import FileLock
+
 from ..settings.errors import UserError
 from ..settings.files import read_json, write_json
 from ..settings.hashing import digest
@@ -52,6 +54,10 @@ class Costs:
         params, flops, latency = map(sum, zip(*rows))
         return Cost(params, flops, round(latency, 3))
 
+    def trained_flops(self, genotype: Genotype) -> int:
+        """Of the pyramid and the head."""
+        return self.estimate(genotype).flops - self.table[_key(BACKBONE, 1)].flops
+
     def of(self, genotype: Genotype) -> Cost:
         """With the latency of the whole network, where that was timed."""
         cost, ratio = self.estimate(genotype), self.timings.get(digest(genotype.to_json()))
@@ -78,10 +84,9 @@ class MeasuredCosts(Costs):
     The folder `copies` is shared between runs, so that those with equal settings take equal decisions.
     """
 
-    def __init__(self, target: Target, path: Path, copies: Path) -> None:
-        self._path, self._copy = path, copies / f"{digest(asdict(target))}.json"
-        own, shared = read_costs(path), read_costs(self._copy)
-        known = own if own and own.target == target else shared or Costs(target, {}, {})
+    def __init__(self, target: Target, copies: Path, stored: Costs | None = None) -> None:
+        self._copy = copies / f"{digest(asdict(target))}.json"
+        known = stored if stored and stored.target == target else read_costs(self._copy) or Costs(target, {}, {})
         super().__init__(target, known.table, known.timings)
         self._measure((part, 1) for part in [BACKBONE, *ALL_PARTS])
 
@@ -102,8 +107,9 @@ class MeasuredCosts(Costs):
             from .latency import measure_parts
 
             self.table |= zip(missing, measure_parts(list(missing.values()), self.target))
-        self._store()
+            self._store()
 
     def _store(self) -> None:
-        self.write(self._path)
-        self.write(self._copy)
+        self._copy.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._copy.with_suffix(".lock")):
+            self.write(self._copy)

@@ -12,11 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..search.findings import Findings
-from ..search.journal import Record
+from ..search.journal import TITLES, Record
 from ..search.ranking import best_pyramid, comparable, front
 from ..space import BUILT_IN, STAGES
 
-TITLES = {"fpn": "Pyramids", "head": "Heads", "final": "Finalists"}
 BLUE, GREY, BASELINES = "#2563eb", "#9ca3af", {"fcos": "#d97706", "nas-fcos": "#9333ea"}
 STYLE: Any = {
     "text.parse_math": False,

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ..search.findings import Findings
+from ..search.journal import TITLES
 from ..settings.files import read_json, replacing
 from ..settings.hashing import file_digest
 from ..settings.run import Run
@@ -53,15 +54,18 @@ def write_report(run: Run, settings: Settings) -> dict[str, Any] | None:
     found = Findings(run, settings)
     search = _search(found) if found.records else None
     history = read_json(run.training_history) if run.training_history.exists() else []
+    state = read_json(run.training_state) if run.training_state.exists() else {}
+    trained = state.get("genotype")
     model = file_digest(run.model) if run.model.exists() else None
     templates = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(loader=templates, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     page = environment.get_template("report.html").render(
         name=Path(settings.data.path).name if settings.data.path else "synthetic scenes",
         settings=settings,
-        titles=charts.TITLES,
+        titles=TITLES,
         search=search,
         history=history,
+        trained=trained,
         curves=history and _embedded(charts.training_curves(history)),
         evaluation=_evaluation(model, run.folder / "eval" / "test") or _evaluation(model, run.folder / "eval" / "val"),
         export=_about(model, run.export, "source_sha256"),

@@ -1,37 +1,39 @@
 """Starts trials, and writes each to the journal as it ends."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 from typing import Any
 
 from ..dataset import Sample
 from ..deploy.costs import Costs
 from ..proxy.jobs import Job, Outcome
-from .journal import Journal, Phase, Record
+from .journal import Journal, Record
 from .pool import Pool
 
 
+@dataclass
 class Bench:
-    def __init__(
-        self, journal: Journal, pool: Pool, costs: Costs, clock: Callable[[], float], truth: Sequence[Sample]
-    ) -> None:
-        """With `truth`, every trial measures AP."""
-        self.journal, self.pool, self.costs, self.clock, self.truth = journal, pool, costs, clock, truth
+    journal: Journal
+    pool: Pool
+    costs: Costs
+    clock: Callable[[], float]
+    budget: float | None = None
+    truth: Sequence[Sample] = ()  # with it, every trial measures AP
+
+    def __post_init__(self) -> None:
         # Jobs are always started in the same order, so the ones that a kill cut short get their own numbers back.
-        taken = {record.trial for record in journal.records}
+        taken = {record.trial for record in self.journal.records}
         self._numbers = (number for number in count() if number not in taken)
 
-    def start(
-        self, job: Job, phase: Phase, name: str | None, sample: int | None, done: Callable[[Record], None]
-    ) -> None:
-        trial = next(self._numbers)
+    def start(self, job: Job, done: Callable[[Record], None], **place: Any) -> None:
+        """`place` has the record's `stage`, `name` and `sample`, and a finalist's `field`."""
+        known = place | {"trial": next(self._numbers), "budget": self.budget, "seed": job.seed, "rate": job.rate}
+        known |= {"genotype": job.genotype, "cost": self.costs.of(job.genotype)._asdict()}
 
         def record(outcome: Outcome) -> None:
             times = {"seconds": round(outcome.seconds, 3), "clock": round(self.clock(), 3)}
-            given = {"seed": job.seed, "rate": job.rate, "cost": self.costs.of(job.genotype)._asdict()}
-            values: dict[str, Any] = asdict(outcome) | times | given
-            self.journal.append(entry := Record(trial, phase, name, sample, job.genotype, **values))
+            self.journal.append(entry := Record(**known | asdict(outcome) | times))
             done(entry)
 
         self.pool.submit(replace(job, truth=job.truth or self.truth), record)

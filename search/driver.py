@@ -15,15 +15,14 @@ from ..settings.run import Run
 from ..settings.schema import Settings
 from ..space import BUILT_IN, FCOS, STAGES, Genotype, Stage
 from .bench import Bench
-from .finals import Finals, affordable, choose_finalists
-from .journal import Journal, Phase
+from .finalists import choose_finalists
+from .finals import Finals, affordable, trial_seconds
+from .journal import TITLES, Field, Journal, Phase
 from .limits import Limits
 from .pool import Pool
 from .quota import Quota, TimeQuota, TrialQuota
-from .ranking import best_pyramid, comparable, final_steps, leaderboards, ranked, within, write_genotype
+from .ranking import best_pyramid, comparable, leaderboards, ranked, within, write_genotype
 from .stage import StageSearch
-
-TITLES = {"fpn": "Pyramids", "head": "Heads"}
 
 
 def ensure_pyramid(run: Run, features: Header, genotype: Genotype, settings: Settings, pool: Pool) -> None:
@@ -49,10 +48,10 @@ class Search:
         self.run, self.settings, self.features, self.costs, self.truth = run, settings, features, costs, truth
         self.trials, self.budget = settings.search.trials if trials is None else trials, budget
         self.limits = Limits(settings.search, costs)
-        self.limits.check_possible()
         self.journal = Journal(run.journal)
         self.records = self.journal.records
         costs.price({record.genotype for record in self.records if record.stage not in STAGES})
+        costs.write(run.costs)
         self._start = start - max((record.clock for record in self.records), default=0)
 
     def clock(self) -> float:
@@ -60,7 +59,7 @@ class Search:
 
     def run_phases(self, phases: Sequence[Phase], pool: Pool) -> None:
         truth = self.truth() if self.settings.proxy.reward == "ap" else ()
-        bench = Bench(self.journal, pool, self.costs, self.clock, truth)
+        bench = Bench(self.journal, pool, self.costs, self.clock, self.budget, truth)
         for stage in STAGES:
             if stage in phases:
                 self._run_stage(stage, phases, bench)
@@ -71,7 +70,7 @@ class Search:
 
     def _write_result(self, phase: Phase) -> None:
         boards = leaderboards(self.records, self.limits)
-        if not any(entry.record.status == "ok" for entry in boards[phase]):
+        if not boards[phase]:
             raise UserError(
                 "Every trial diverged or ran out of memory. "
                 "Search in another --run with a lower proxy.lr or proxy.batch."
@@ -90,20 +89,26 @@ class Search:
             search.run(self._baselines(stage, base), self.settings, fits)
 
     def _run_finals(self, alone: bool, bench: Bench) -> None:
-        search, candidates = self.settings.search, [record for record in self.records if record.stage in STAGES]
+        candidates = [record for record in self.records if record.stage in STAGES]
         if not candidates:
             raise UserError(f"{self.run.folder} has no trials to take finalists from. Search without --stage first.")
-        designs = choose_finalists(candidates, search.finalists, self.limits, self.costs)
-        self.costs.time_whole(designs.values())
-        steps, seeds = max(1, round(search.final_length * self.settings.proxy.steps)), search.final_seeds
-        if self.budget:  # from the journal's clock, so that a resumed search plans the same
-            left = self.budget - (0 if alone else max(record.clock for record in candidates))
-            steps, seeds = affordable(
-                candidates, len(designs), self.settings, self.features.train_images, left * bench.pool.in_flight
-            )
-        steps = max(steps, final_steps(self.records))  # shorter finals would replace better evidence
-        with progress("Finalists") as advance:
-            Finals(designs, steps, bench, self.truth(), advance).run(self.settings, seeds)
+        designs = choose_finalists(candidates, max(1, self.settings.search.finalists), self.limits, self.costs)
+        self.costs.write(self.run.costs)
+        seconds = trial_seconds(candidates, list(designs.values()), self.costs) / bench.pool.in_flight
+        field = Field(*self._length_of_finals(alone, seconds), len(designs))
+        with progress(TITLES["final"]) as advance:
+            Finals(designs, field, bench, self.truth(), advance).run(self.settings)
+
+    def _length_of_finals(self, alone: bool, seconds_a_trial: float) -> tuple[int, int]:
+        """Steps and seeds. They never shrink, or weaker evidence would replace better."""
+        search, last = self.settings.search, self.records[-1]
+        length = max(1, round(search.final_length * self.settings.proxy.steps)), search.final_seeds
+        if self.budget and last.field and last.budget == self.budget:
+            length = last.field[:2]
+        elif self.budget:
+            left = self.budget - (0 if alone else self.clock())
+            length = affordable(left / seconds_a_trial, self.settings, self.features.train_images)
+        return max([length, *(record.field[:2] for record in self.records if record.field)])
 
     def _baselines(self, stage: Stage, base: Genotype) -> dict[str, Genotype]:
         if stage == "fpn":
@@ -119,13 +124,14 @@ class Search:
     def _quota(self, stage: Stage, base: Genotype, phases: Sequence[Phase]) -> Quota:
         search = self.settings.search
         share = search.fpn_share if stage == "fpn" and "head" in phases else 1
-        if self.budget:
+        if self.budget and len(phases) == 1:
             clocks = pairwise([0.0, *(record.clock for record in self.records)])
-            others = [
-                end - start for r, (start, end) in zip(self.records, clocks) if len(phases) == 1 and r.stage != stage
-            ]
-            sampling = self.budget * (1 - search.final_share if "final" in phases else 1)
-            return TimeQuota(self.clock, self.clock(), sum(others) + sampling * share)
+            others = sum(end - start for record, (start, end) in zip(self.records, clocks) if record.stage != stage)
+            return TimeQuota(self.clock, self.clock(), others + self.budget)
+        if self.budget:  # the shares are of what commands with other budgets have left
+            spent = max((record.clock for record in self.records if record.budget != self.budget), default=0)
+            sampling = max(self.budget - spent, 0) * (1 - search.final_share if "final" in phases else 1)
+            return TimeQuota(self.clock, self.clock(), spent + sampling * share)
         # Whatever was sampled in another stage, or on another pyramid, counts towards the total.
         sampled = [record for record in self.records if record.sample is not None and record.stage in phases]
         elsewhere = len(sampled) - len(comparable(sampled, stage, base))

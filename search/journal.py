@@ -5,13 +5,22 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..settings.errors import UserError, check_format
 from ..space import Genotype, parse_genotype
 
 FORMAT = 2
 Phase = Literal["fpn", "head", "tuning", "final"]
+TITLES = {"fpn": "Pyramids", "head": "Heads", "final": "Finalists"}
+
+
+class Field(NamedTuple):
+    """What a round of finals was planned to be."""
+
+    steps: int
+    seeds: int
+    designs: int
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Record:
     ap: float | None = None
     rungs: Sequence[tuple[int, float]] = ()  # steps, and the reward there
     cost: dict[str, float] | None = None
+    budget: float | None = None  # of the command that ran it
+    field: Field | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **vars(self), "genotype": self.genotype.to_json()}
@@ -42,7 +53,8 @@ def _parse(line: bytes, where: str) -> Record:
     try:
         values = json.loads(line)
         check_format(where, values.pop("format"), FORMAT)
-        return Record(**values | {"genotype": parse_genotype(values["genotype"], where)})
+        field = values.get("field") and Field(*values["field"])
+        return Record(**values | {"genotype": parse_genotype(values["genotype"], where), "field": field})
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{where} is damaged. Delete that line, and its trial will be run again.") from None
 

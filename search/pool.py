@@ -60,7 +60,7 @@ class Pool:
     def submit(self, job: Job, done: Callable[[Outcome], None]) -> None:
         """Returns once a worker has room for another job."""
         self._queued.append((job, done))
-        if len(self._queued) == self.workers.capacity.slots:
+        if len(self._queued) >= self.workers.capacity.slots:
             self._start_queued()
         while self._running and not self.workers.has_room():
             self.workers.wait()
@@ -110,7 +110,13 @@ def open_pool(
     threads = local.workers * local.threads if local else 1
     if local and local.workers == 1:
         announce(local)
-        yield Pool(InProcess(run, settings, local), threads)
+        import torch
+
+        before = torch.get_num_threads()
+        try:
+            yield Pool(InProcess(run, settings, local), threads)
+        finally:
+            torch.set_num_threads(before)  # for whatever this process does next
         return
     with ray_session(address, cpus=threads):
         from .actors import Actors

@@ -51,24 +51,22 @@ def best_pyramid(records: Sequence[Record], limits: Limits) -> Genotype:
     return next(filter(limits.leaves_room, pyramids), limits.plain_pyramid)
 
 
-def final_steps(records: Sequence[Record]) -> int:
-    return max((record.steps for record in records if (record.stage, record.status) == ("final", "ok")), default=0)
-
-
 def standings(records: Sequence[Record]) -> list[Entry]:
-    """The finalists by mean AP, in their longest training. A failure has AP 0."""
+    """The finalists by mean AP, in the longest finals that are complete. A run that failed has no AP."""
     finals = [record for record in records if record.stage == "final"]
-    length = final_steps(finals)
-    runs: dict[Genotype, dict[int | None, Record]] = {}
-    for record in finals:
-        if record.steps == length or record.status != "ok":
-            runs.setdefault(record.genotype, {})[record.seed] = record
-    entries = [
-        Entry(genotype, seeds[first], tuple(seeds[seed].ap or 0.0 for seed in sorted(seeds, key=str)))
-        for genotype, seeds in runs.items()
-        for first in [min(seeds, key=lambda seed: seeds[seed].trial)]
-    ]
-    return sorted(entries, key=lambda entry: (-entry.merit, entry.genotype != FCOS, entry.record.trial))
+    for field in sorted({record.field for record in finals if record.field}, reverse=True):
+        runs: dict[Genotype, dict[int | None, Record]] = {}
+        for record in finals:
+            if record.field and record.field.steps == field.steps:
+                runs.setdefault(record.genotype, {})[record.seed] = record
+        whole = [
+            sorted(seeds.values(), key=lambda r: r.seed or 0) for seeds in runs.values() if len(seeds) >= field.seeds
+        ]
+        if len(whole) >= field.designs:
+            scored = filter(None, ([record for record in each if record.status == "ok"] for each in whole))
+            entries = [Entry(each[0].genotype, each[0], tuple(r.ap or 0.0 for r in each)) for each in scored]
+            return sorted(entries, key=lambda entry: (-entry.merit, entry.genotype != FCOS, entry.record.trial))
+    return []
 
 
 def leaderboards(records: Sequence[Record], limits: Limits) -> dict[str, list[Entry]]:

@@ -38,7 +38,7 @@ class StageSearch:
             return names[position] if position < len(names) else position - len(names)
 
         for position in count():
-            name, sample = (key(position), None) if position < len(names) else (None, position - len(names))
+            name, sample = (names[position], None) if position < len(names) else (None, position - len(names))
             known = self.results.get(key(position))
             if sample is not None and not known and not self.quota.allows(sample, self.finished):
                 break
@@ -46,14 +46,14 @@ class StageSearch:
                 strategy.tell(self._await(key(told)))
                 told += 1
             rng = default_rng([settings.seed, STAGES.index(self.stage), position])
-            asked = baselines[names[position]] if name else strategy.ask(rng)
+            asked = baselines[name] if name else strategy.ask(rng)
             if (genotype := known.genotype if known else asked) is None:
                 say(f"No further design within the limits was found after {sample} samples.")
                 break
             rungs = strategy.begin(genotype)
             if not known:
                 job = Job(self.stage, genotype, settings.proxy.steps, settings.seed, rungs)
-                self.bench.start(job, self.stage, names[position] if name else None, sample, self._report)
+                self.bench.start(job, self._report, stage=self.stage, name=name, sample=sample)
         self.bench.pool.drain()
 
     def _lag(self, position: int, settings: Settings) -> int:

@@ -1,6 +1,7 @@
 """Whether the search paid: the result's gain over each baseline, and how sure that is."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..space import BUILT_IN
@@ -10,7 +11,7 @@ from .ranking import Entry
 CONFIDENCE = 0.95
 
 
-def _gains(winner: Entry, baselines: dict[str, Entry], finalists: Sequence[Entry]) -> dict[str, dict[str, Any]]:
+def _gains(winner: Entry, baselines: Sequence[Entry], finalists: Sequence[Entry]) -> dict[str, dict[str, Any]]:
     """Intervals from the seeds' variance, pooled over designs, and widened for having picked the best of several."""
     from scipy.special import stdtrit
 
@@ -19,11 +20,11 @@ def _gains(winner: Entry, baselines: dict[str, Entry], finalists: Sequence[Entry
     rivals = max(1, len(finalists) - len(baselines))
     spread = freedom and stdtrit(freedom, 1 - (1 - CONFIDENCE) / 2 / rivals) * (squares / freedom) ** 0.5
     return {
-        name: {
+        entry.name: {
             "gain": winner.merit - entry.merit,
             "margin": float(spread * (1 / len(winner.aps) + 1 / len(entry.aps)) ** 0.5) if freedom else None,
         }
-        for name, entry in baselines.items()
+        for entry in sorted(baselines, key=lambda entry: entry.name)
         if entry is not winner
     }
 
@@ -32,26 +33,27 @@ def _phrase(name: str, gain: float, margin: float | None) -> str:
     return f"{100 * gain:+.1f}{'' if margin is None else f' ± {100 * margin:.1f}'} points against {name}"
 
 
+def _judgement(winner: Entry, baselines: Sequence[Entry], gains: dict[str, dict[str, Any]]) -> tuple[str, str]:
+    if winner in baselines:
+        return "baseline", f"No searched design beat {winner.name}, which is therefore the result."
+    if ahead := [name for name, figures in gains.items() if figures["gain"] < 0]:
+        return "limited", f"The searched design is the best within the limits; {' and '.join(ahead)} scored higher."
+    if failed := [name for name in BUILT_IN if name not in gains]:
+        return "unproven", f"The searched design leads, but {' and '.join(failed)} could not be trained."
+    if unsure := [name for name, g in gains.items() if g["margin"] is None or g["gain"] <= g["margin"]]:
+        return "unproven", f"The searched design leads, but its gain over {' and '.join(unsure)} could be chance."
+    return "better", "The searched design beats both baselines."
+
+
 def verdict(finalists: Sequence[Entry], limits: Limits) -> dict[str, Any] | None:
-    """None until both baselines and a design within the limits have been through the finals."""
-    baselines = {name: entry for name, known in BUILT_IN.items() for entry in finalists if entry.genotype == known}
+    """None until a design within the limits has been through the finals."""
     winner = next((entry for entry in finalists if limits.allows(entry.genotype)), None)
-    if winner is None or len(baselines) < len(BUILT_IN):
+    if winner is None:
         return None
+    baselines = [entry for entry in finalists if replace(entry.genotype, widen=1) in BUILT_IN.values()]
     gains = _gains(winner, baselines, finalists)
-    proven = {name for name, g in gains.items() if g["margin"] is not None and g["gain"] > g["margin"]}
-    rivals = [name for name in gains if limits.allows(BUILT_IN[name]) or gains[name]["gain"] > 0]
-    if winner.genotype in BUILT_IN.values():
-        outcome, headline = "baseline", f"No searched design beat {winner.name}, which is therefore the result."
-    elif proven == gains.keys():
-        outcome, headline = "better", "The searched design beats both baselines."
-    elif len(rivals) == len(gains):
-        unsure = " and ".join(name for name in gains if name not in proven)
-        outcome, headline = "unproven", f"The searched design leads, but its gain over {unsure} could be chance."
-    else:
-        ahead = " and ".join(name for name in gains if name not in rivals)
-        outcome, headline = "limited", f"The searched design is the best within the limits; {ahead} scored higher."
-    figures = "; ".join(_phrase(name, **gain) for name, gain in gains.items())
+    outcome, headline = _judgement(winner, baselines, gains)
+    figures = "; ".join(_phrase(name, **gain) for name, gain in gains.items()) or "no baseline to compare with"
     return {
         "outcome": outcome,
         "headline": headline,

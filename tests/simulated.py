@@ -68,7 +68,7 @@ class Workers:
 def simulate(path, trials, workers, **search):
     """The records, in the order of their trials."""
     settings = build_settings({f"search.{key}": value for key, value in search.items()})
-    bench = Bench(Journal(path), Pool(workers, 1), COSTS, float, ())
+    bench = Bench(Journal(path), Pool(workers, 1), COSTS, float)
     stage = StageSearch("fpn", FCOS, TrialQuota(trials), bench, lambda *_: None)
     stage.run({}, settings, Limits(settings.search, COSTS).leaves_room)
     return sorted(Journal(path).records, key=lambda record: record.trial)

@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def costs(folder):
-    return MeasuredCosts(TARGET, folder / "costs.json", folder / "copies")
+    return MeasuredCosts(TARGET, folder / "copies")
 
 
 @pytest.fixture(scope="module")
@@ -47,16 +47,14 @@ def test_the_parts_add_up_to_the_networks_parameters_and_flops(costs, backbone, 
 
 def test_a_table_is_measured_once_for_all_runs(costs, folder):
     costs.time_whole([NAS_FCOS])
-    other = MeasuredCosts(TARGET, folder / "other.json", folder / "copies")
-    resumed = MeasuredCosts(TARGET, folder / "costs.json", folder / "no copies")
-    assert (
-        costs.timings
-        and len({each.of(NAS_FCOS) for each in (costs, other, resumed, read_costs(folder / "costs.json"))}) == 1
-    )
+    costs.write(folder / "costs.json")
+    other = MeasuredCosts(TARGET, folder / "copies")
+    resumed = MeasuredCosts(TARGET, folder / "no copies", read_costs(folder / "costs.json"))
+    assert costs.timings and costs.of(NAS_FCOS) == other.of(NAS_FCOS) == resumed.of(NAS_FCOS)
 
 
 def test_every_part_can_be_timed_in_onnx_runtime(costs, tmp_path):
-    in_onnx = MeasuredCosts(replace(TARGET, runtime="onnx"), tmp_path / "costs.json", tmp_path)
+    in_onnx = MeasuredCosts(replace(TARGET, runtime="onnx"), tmp_path)
     assert all(cost[:2] == costs.table[key][:2] for key, cost in in_onnx.table.items())
     assert in_onnx.estimate(FCOS).latency > 0 and in_onnx.table != costs.table
 

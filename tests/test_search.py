@@ -62,6 +62,13 @@ def test_a_spent_budget_samples_nothing_more(searched):
     assert journal(searched) == before
 
 
+def test_a_larger_budget_goes_to_new_samples(searched):
+    lines = [json.loads(line) for line in (searched / "trials.jsonl").read_text().splitlines()]
+    (searched / "trials.jsonl").write_text("".join(json.dumps(line | {"clock": 1000}) + "\n" for line in lines))
+    search(Run(searched), {"search.finalists": 0}, budget=1008, workers=1)
+    assert any(line["stage"] == "fpn" for line in journal(searched)[len(lines) :])
+
+
 def test_a_stages_budget_is_its_own(searched):
     lines = [json.loads(line) for line in (searched / "trials.jsonl").read_text().splitlines()]
     pyramids = [line | {"clock": 1000 + line["clock"]} for line in lines if line["stage"] == "fpn"]
@@ -103,7 +110,7 @@ def test_limits_hold_for_every_sample_and_for_the_result(run, finished):
 def test_impossible_limits_are_refused_before_any_trial(run):
     assert "No design fits" in refusal(*SEARCH, "--run", run, "--max-latency", 0.01)
     assert "Did you mean 'deform3x3'" in refusal(*SEARCH, "--run", run, "search.exclude=deform")
-    assert not journal(run)
+    assert not journal(run) and read_layer(run / "settings.yaml")["search.max_latency"] is None
 
 
 def test_the_controls_train_every_sample_to_the_end(run):

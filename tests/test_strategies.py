@@ -1,3 +1,4 @@
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from simulated import COSTS, Workers, quality, simulate
 
-from nasfcos.search.journal import Record
+from nasfcos.search.journal import Field, Record
 from nasfcos.search.limits import Limits
 from nasfcos.search.ranking import standings
 from nasfcos.search.strategies import Guided
@@ -78,10 +79,13 @@ def test_the_schedule_keeps_64_workers_busy(tmp_path, monkeypatch):
 OURS, SLOW = Genotype(TOP_DOWN, LIGHT_HEADS[1]), Genotype(TOP_DOWN, NAS_FCOS.head)
 
 
-def judged(aps):
-    names = {FCOS: "fcos", NAS_FCOS: "nas-fcos"}
+def judged(aps, planned=None):
+    names, field = {FCOS: "fcos", NAS_FCOS: "nas-fcos"}, Field(9, len(aps[FCOS]), planned or len(aps))
+    trial = Record(0, "final", "", None, FCOS, "ok", 9, -1, {}, 1, 1, field=field)
     records = [
-        Record(0, "final", names.get(design, "ours"), None, design, "ok", 9, -1, {}, 1, 1, seed, ap=ap)
+        replace(
+            trial, name=names.get(design, "ours"), genotype=design, seed=seed, ap=ap, status="ok" if ap else "diverged"
+        )
         for design, each in aps.items()
         for seed, ap in enumerate(each)
     ]
@@ -95,12 +99,18 @@ def judged(aps):
         ({OURS: (0.25, 0.18), FCOS: (0.20, 0.21), NAS_FCOS: (0.1, 0.1)}, "unproven", "ours"),
         ({OURS: (0.30,), FCOS: (0.20,), NAS_FCOS: (0.1,)}, "unproven", "ours"),
         ({OURS: (0.30, 0.31), FCOS: (0.20, 0.21), NAS_FCOS: (0.4, 0.4)}, "limited", "ours"),
+        ({OURS: (0.30, 0.31), FCOS: (0.20, 0.21), NAS_FCOS: (None, None)}, "unproven", "ours"),
         ({OURS: (0.20, 0.21), FCOS: (0.20, 0.21), NAS_FCOS: (0.1, 0.1)}, "baseline", "fcos"),
         ({SLOW: (0.90, 0.90), FCOS: (0.20, 0.21), NAS_FCOS: (0.4, 0.4)}, "baseline", "fcos"),
     ],
 )
 def test_the_verdict_says_what_the_finals_show(aps, outcome, winner):
     assert (judged(aps)["outcome"], judged(aps)["winner"]) == (outcome, winner)
+
+
+def test_there_is_no_verdict_until_the_finals_are_complete():
+    assert judged({FCOS: (0.2, 0.2), NAS_FCOS: (0.1, 0.1)}, planned=3) is None
+    assert judged({FCOS: (0.2, 0.2), NAS_FCOS: (0.1, 0.1), OURS: (0.3,)}) is None
 
 
 def test_equal_designs_are_seldom_called_better():

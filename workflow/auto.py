@@ -33,14 +33,18 @@ def auto(
     with run.locked(), without_repeats():
         plan = read_json(run.plan) if run.plan.exists() else {}
         budget = budget or plan.get("budget", DEFAULT_BUDGET)
+        if "training" in plan and budget < plan["budget"]:  # a shorter training would displace a better model
+            say(f"The run is already training, or done, under a budget of {plan['budget'] / 60:g} min, which stays.")
+            budget = plan["budget"]
         settings = build_settings(*(stack := layers(stored_layer(run.settings, run.training_settings), given)))
         dataset = open_dataset(run.folder, settings)
         sizes = None if settings.preset else sized_layer(settings, stack, dataset, budget)
-        if plan.get("budget") != budget:
+        if "training" not in plan:
             write_json(run.plan, plan := {"budget": budget})
 
         found = search(run, given, None, SEARCH_SHARE * budget, None, workers, address, start, sizes)
-        if "training" not in plan:  # kept, because a training with another budget would start again
+        if "training" not in plan or budget > plan["budget"]:  # kept: with another budget, training would start again
+            plan["budget"] = budget
             on_cpu = pick_device(settings.device).type == "cpu"
             closing, plan["export_images"] = closing_plan(dataset, found["result"]["cost"]["flops"], on_cpu, budget)
             plan["search"] = max(found["seconds"], time.monotonic() - start)

@@ -4,7 +4,7 @@ from statistics import median
 
 from ..dataset import Dataset
 from ..dataset.transforms import MAX_ASPECT
-from ..deploy.costs import MeasuredCosts, Target
+from ..deploy.costs import MeasuredCosts, Target, read_costs
 from ..deploy.session import available
 from ..detector.inference import PADDING_MULTIPLE
 from ..kernels import pick_device
@@ -45,4 +45,4 @@ def open_costs(run: Run, dataset: Dataset, settings: Settings) -> MeasuredCosts:
         device="cpu" if on_cpu else str(device),
         machine=f"{local_cores()} core(s) of {processor_name()}" if on_cpu else gpu,
     )
-    return MeasuredCosts(target, run.costs, user_cache() / "costs")
+    return MeasuredCosts(target, user_cache() / "costs", read_costs(run.costs))

@@ -21,8 +21,8 @@ def export_genotype(run: Run, given: Layer, path: Path, rank: int = 1, stage: st
     if not any(found.boards.values()):
         raise UserError(f"{run.folder} has no finished trial to export. Run `nasfcos search` first.")
     limited, limits = any(key in given for key in LIMITS), Limits(settings.search, found.limits.costs)
-    if limited and not limits.costs:
-        raise UserError(f"{run.folder} has no latencies yet. Run `nasfcos search` again to measure them.")
+    if not limits.costs and (limited or any(record.cost for record in found.records)):
+        raise UserError(f"{run.folder} has no costs.json. Run `nasfcos search` again to measure the costs.")
     entries = found.boards[stage] if stage else within(found.boards, limits)
     if not (entries := [entry for entry in entries if not limited or limits.allows(entry.genotype)]):
         times = [limits.cost(entry.genotype).get("latency") for board in found.boards.values() for entry in board]

@@ -28,28 +28,24 @@ from .opening import open_run
 from .pricing import open_costs
 
 
-def _cached(
-    run: Run, given: Layer, budget: float | None = None, sizes: Layer | None = None, keep: bool = True
-) -> tuple[Settings, Dataset, Header]:
-    """Bring the feature cache up to date. With `keep`, the settings become the run's, for its trials to come."""
-    settings, dataset = open_run(run, given, budget, sizes=sizes)
-    Limits(settings.search, None)  # a mistyped operation is refused before it is stored
+def _checked_header(run: Run, dataset: Dataset, settings: Settings, keep: bool = True) -> Header:
+    """With `keep`, the settings are to become the run's, and so have to suit its trials."""
     header, proxy = expected_header(dataset, settings), settings.proxy
+    Limits(settings.search, None)  # which refuses a mistyped operation
     if keep or read_header(run.features) != header:
         check_protocol(run, settings, header.fingerprint)
     say(
         f"Preset {settings.preset}: {settings.backbone.name} at {header.size} px; a trial is {proxy.steps} steps of "
         f"{proxy.batch} on {header.train_images} images, scored on {header.val_images}."
     )
-    ensure_features(run.features, header, dataset, settings)
-    if keep or not run.settings.exists():
-        write_settings(run.settings, settings)
-    return settings, dataset, header
+    return header
 
 
 def cache(run: Run, given: Layer) -> dict[str, Any]:
     with run.locked():
-        *_, header = _cached(run, given)
+        settings, dataset = open_run(run, given)
+        ensure_features(run.features, header := _checked_header(run, dataset, settings), dataset, settings)
+        write_settings(run.settings, settings)
     return {"path": str(run.features), "bytes": run.features.stat().st_size, **asdict(header)}
 
 
@@ -67,10 +63,14 @@ def search(
     """`start` is when the budget began to run, on `time.monotonic`'s scale. `sizes` replace the product's choices."""
     start = start or time.monotonic()
     with run.locked():
-        settings, dataset, header = _cached(run, given, budget, sizes)
+        settings, dataset = open_run(run, given, budget, sizes=sizes)
+        header, costs = _checked_header(run, dataset, settings), open_costs(run, dataset, settings)
+        Limits(settings.search, costs).check_possible()
+        ensure_features(run.features, header, dataset, settings)
+        write_settings(run.settings, settings)
         record_protocol(run, settings, header.fingerprint)
         truth = once(partial(cached_truth, dataset, settings))
-        driver = Search(run, settings, header, open_costs(run, dataset, settings), truth, trials, budget, start)
+        driver = Search(run, settings, header, costs, truth, trials, budget, start)
         finals: list[Phase] = ["final"] if settings.search.finalists else []
         with open_pool(run, settings, workers, address) as pool:
             driver.run_phases(stages or [*STAGES, *finals], pool)
@@ -88,7 +88,10 @@ def score(
     """One fresh trial for each genotype. The journal is neither read nor written."""
     outcomes: dict[str, Outcome] = {}
     with run.locked():
-        settings, dataset, header = _cached(run, given, keep=False)
+        settings, dataset = open_run(run, given)
+        ensure_features(run.features, header := _checked_header(run, dataset, settings, keep=False), dataset, settings)
+        if not run.settings.exists():
+            write_settings(run.settings, settings)
         truth = cached_truth(dataset, settings) if settings.proxy.reward == "ap" else ()
         with open_pool(run, settings, workers, address, len(genotypes)) as pool:
             if stage == "head":

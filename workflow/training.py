@@ -61,7 +61,7 @@ def _begin(run: Run, task: Task, identity: str) -> dict[str, Any]:
         run.training.rename(shelf)
         say(f"The run's earlier training, with its model, is now in {shelf}.")
     write_settings(run.training_settings, task.settings)
-    write_json(run.training_state, state := {"identity": identity})
+    write_json(run.training_state, state := {"identity": identity, "genotype": task.genotype.to_json()})
     return state
 
 
