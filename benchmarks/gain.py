@@ -9,6 +9,7 @@ from common import hardware
 
 from nasfcos.deploy.costs import read_costs
 from nasfcos.deploy.latency import time_networks
+from nasfcos.settings.clock import parse_duration
 from nasfcos.settings.files import read_json, write_json
 from nasfcos.settings.layers import Layer, parse_overrides, read_layer
 from nasfcos.settings.run import Run
@@ -17,10 +18,10 @@ from nasfcos.workflow.detecting import evaluate
 from nasfcos.workflow.training import train
 
 
-def test_ap(run: Run, genotype: Genotype, given: Layer) -> float:
+def test_ap(run: Run, genotype: Genotype, given: Layer, budget: float) -> float:
     if not (metrics := run.folder / "eval" / "test" / "metrics.json").exists():
         write_json(run.genotype, genotype.to_json())
-        train(run, given)
+        train(run, given, budget=budget)
         evaluate(run, {}, "test", pictures=False)
     return read_json(metrics)["AP"]
 
@@ -28,6 +29,7 @@ def test_ap(run: Run, genotype: Genotype, given: Layer) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Settings for the trainings can follow as key=value.")
     parser.add_argument("--run", type=Run, required=True, help="a finished search")
+    parser.add_argument("--budget", type=parse_duration, default="10m", help="for each training")
     parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
     parser.add_argument(
         "--designs", nargs="+", default=["searched", *BUILT_IN], help="or pyramid, or head: one stage's"
@@ -39,7 +41,10 @@ def main() -> None:
     given = read_layer(args.run.settings) | parse_overrides(overrides)
     folder = Path(args.run.folder, "gain")
     aps = {
-        name: [100 * test_ap(Run(folder / f"{name}-{seed}"), genotype, given | {"seed": seed}) for seed in args.seeds]
+        name: [
+            100 * test_ap(Run(folder / f"{name}-{seed}"), genotype, given | {"seed": seed}, args.budget)
+            for seed in args.seeds
+        ]
         for name, genotype in designs.items()
     }
     assert costs, "the run has no costs.json"
