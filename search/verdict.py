@@ -9,6 +9,7 @@ from .limits import Limits
 from .ranking import Entry
 
 CONFIDENCE = 0.95
+CONVINCING_STEPS = 300  # before that, AP is still rising steeply, and a wide or shallow design leads for that alone
 
 
 def _gains(winner: Entry, baselines: Sequence[Entry], finalists: Sequence[Entry]) -> dict[str, dict[str, Any]]:
@@ -42,6 +43,11 @@ def _judgement(winner: Entry, baselines: Sequence[Entry], gains: dict[str, dict[
         return "unproven", f"The searched design leads, but {' and '.join(failed)} could not be trained."
     if unsure := [name for name, g in gains.items() if g["margin"] is None or g["gain"] <= g["margin"]]:
         return "unproven", f"The searched design leads, but its gain over {' and '.join(unsure)} could be chance."
+    if winner.record.steps < CONVINCING_STEPS:
+        return "unproven", (
+            f"The searched design learns faster than both baselines, but finals under {CONVINCING_STEPS} steps "
+            "cannot show that it ends higher."
+        )
     return "better", "The searched design beats both baselines."
 
 

@@ -79,9 +79,9 @@ def test_the_schedule_keeps_64_workers_busy(tmp_path, monkeypatch):
 OURS, SLOW = Genotype(TOP_DOWN, LIGHT_HEADS[1]), Genotype(TOP_DOWN, NAS_FCOS.head)
 
 
-def judged(aps, planned=None):
-    names, field = {FCOS: "fcos", NAS_FCOS: "nas-fcos"}, Field(9, len(aps[FCOS]), planned or len(aps))
-    trial = Record(0, "final", "", None, FCOS, "ok", 9, -1, {}, 1, 1, field=field)
+def judged(aps, planned=None, steps=300):
+    names, field = {FCOS: "fcos", NAS_FCOS: "nas-fcos"}, Field(steps, len(aps[FCOS]), planned or len(aps))
+    trial = Record(0, "final", "", None, FCOS, "ok", steps, -1, {}, 1, 1, field=field)
     records = [
         replace(
             trial, name=names.get(design, "ours"), genotype=design, seed=seed, ap=ap, status="ok" if ap else "diverged"
@@ -106,6 +106,10 @@ def judged(aps, planned=None):
 )
 def test_the_verdict_says_what_the_finals_show(aps, outcome, winner):
     assert (judged(aps)["outcome"], judged(aps)["winner"]) == (outcome, winner)
+
+
+def test_short_finals_prove_nothing():
+    assert judged({OURS: (0.30, 0.31), FCOS: (0.20, 0.21), NAS_FCOS: (0.2, 0.2)}, steps=50)["outcome"] == "unproven"
 
 
 def test_there_is_no_verdict_until_the_finals_are_complete():
