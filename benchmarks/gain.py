@@ -38,7 +38,7 @@ def main() -> None:
     searched, costs = read_genotype(args.run.genotype)[0], read_costs(args.run.costs)
     alone = {"pyramid": replace(FCOS, fpn=searched.fpn), "head": replace(FCOS, head=searched.head)}
     designs = {name: (BUILT_IN | alone | {"searched": searched})[name] for name in args.designs}
-    given = read_layer(args.run.settings) | parse_overrides(overrides)
+    given = read_layer(args.run.settings) | {"preset": None} | parse_overrides(overrides)
     folder = Path(args.run.folder, "gain")
     aps = {
         name: [

@@ -11,6 +11,7 @@ from ..settings.errors import UserError, check_format
 from ..space import Genotype, parse_genotype
 
 FORMAT = 2
+MAX_BYTES = 5 * 10**8  # about 400,000 trials
 Phase = Literal["fpn", "head", "tuning", "final"]
 TITLES = {"fpn": "Pyramids", "head": "Heads", "final": "Finalists"}
 
@@ -62,6 +63,8 @@ def _parse(line: bytes, where: str) -> Record:
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        if path.exists() and path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB. Search in another --run.")
         # Whatever follows the last newline was torn by a kill or a full disk.
         whole, newline, _ = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
         self._end = len(whole + newline)

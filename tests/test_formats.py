@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import os
 import shutil
 from pathlib import Path
 
@@ -132,3 +133,15 @@ def test_a_strangers_settings_run_no_code():
     Path("run/settings.yaml").write_text("seed: !!python/object/apply:os.mkdir [ran]")
     assert "settings.yaml cannot be read" in refusal("cache", *MOVED)
     assert not Path("ran").exists()
+
+
+def test_a_journal_of_format_2_gives_its_result_and_its_verdict():
+    run = shutil.copytree(SAMPLES.with_name("journal-2"), "journal-2")
+    nasfcos("genotype", "--run", run, "-o", "again.json")
+    assert json.loads(Path("again.json").read_text()) == json.loads(Path(run, "genotype.json").read_text())
+    assert nasfcos("report", "--run", run)["verdict"]["seeds"] == 2
+
+
+def test_a_journal_past_the_limit_is_refused_unread():
+    os.truncate("run/trials.jsonl", 2 * 10**9)
+    assert "limit" in refusal("genotype", "--run", "run", "-o", "best.json")

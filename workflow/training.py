@@ -107,7 +107,8 @@ def train(
         task = task.with_training(size=plan.size, epochs=plan.epochs)
         say(
             f"Training on {len(task.train)} images: {task.settings.backbone.name} at {plan.size} px, widths "
-            f"{plan.fpn_width} and {plan.head_width}, {plan.batch * processes.count} images a step, "
+            f"{task.genotype.width(plan.fpn_width)} and {task.genotype.width(plan.head_width)}, "
+            f"{plan.batch * processes.count} images a step, "
             + (f"{plan.epochs:g} epochs." if plan.epochs else f"{budget:g} s.")
         )
         if tune:
