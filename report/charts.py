@@ -33,7 +33,7 @@ def _chart(draw: Callable[..., None]) -> Callable[..., bytes]:
     @wraps(draw)
     def chart(*args: Any) -> bytes:
         with rc_context(STYLE):
-            draw(figure := Figure((10, 3.1), layout="constrained"), *args)
+            draw(figure := Figure((10, 3.3), layout="constrained"), *args)
             figure.savefig(file := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
         return file.getvalue()
 
@@ -43,6 +43,12 @@ def _chart(draw: Callable[..., None]) -> Callable[..., bytes]:
 def _dots(axes: Axes, points: Sequence[Sequence[float]], **style: Any) -> None:
     if points:
         axes.plot(*zip(*points), "o", markersize=3.5, rasterized=len(points) > MAX_VECTOR_POINTS, **style)
+
+
+def _legend(axes: Axes) -> None:
+    """Below the panel, where its marks cannot be taken for data."""
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=1, handlelength=1.3)
 
 
 def _stages(figure: Figure, found: Findings) -> list[tuple[Axes, list[Record]]]:
@@ -71,8 +77,7 @@ def best_so_far(figure: Figure, found: Findings) -> None:
             if record.name in BASELINES:
                 axes.axhline(reward, color=BASELINES[record.name], linestyle="--", linewidth=1, label=record.name)
         axes.set(xlabel="minutes", ylabel="reward")
-        if axes.lines:
-            axes.legend(loc="best", ncols=2)
+        _legend(axes)
 
 
 @_chart
@@ -90,8 +95,7 @@ def controller_progress(figure: Figure, found: Findings) -> None:
         raced = sampled and sampled[0].rungs
         axes.set(xlabel="sample", ylabel=f"reward at step {raced[0][0]}" if raced else "reward")
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        if axes.lines:
-            axes.legend(loc="best", ncols=3)
+        _legend(axes)
 
 
 @_chart
@@ -109,7 +113,7 @@ def fronts(figure: Figure, found: Findings) -> None:
         if limits.latency <= max(latency for latency, _ in place.values()):
             axes.axvline(limits.latency, color="black", linestyle=":", linewidth=1, label="limit")
         axes.set(title=TITLES[phase], xlabel="ms", ylabel="AP, points" if phase == "final" else "reward")
-        axes.legend(loc="best")
+        _legend(axes)
 
 
 @_chart
@@ -122,4 +126,4 @@ def training_curves(figure: Figure, history: Sequence[dict[str, Any]]) -> None:
         accuracy.plot(epochs, [100 * entry[metric] for entry in history], "o-", markersize=3.5, label=metric)
     for axes, title in ((losses, "Training loss"), (accuracy, "Validation, points")):
         axes.set(title=title, xlabel="epoch", ylim=(0, None))
-        axes.legend()
+        _legend(axes)

@@ -33,7 +33,8 @@ class Bench:
 
         def record(outcome: Outcome) -> None:
             times = {"seconds": round(outcome.seconds, 3), "clock": round(self.clock(), 3)}
-            self.journal.append(entry := Record(**known | asdict(outcome) | times))
+            values: dict[str, Any] = known | asdict(outcome) | times
+            self.journal.append(entry := Record(**values))
             done(entry)
 
         self.pool.submit(replace(job, truth=job.truth or self.truth), record)

@@ -9,7 +9,7 @@ from ..deploy.costs import MeasuredCosts
 from ..space import BUILT_IN, FCOS, Genotype
 from ..space.graph import canonical
 from .journal import Record
-from .limits import Limits
+from .limits import TIMING_NOISE, Limits
 from .ranking import Entry, front, leaderboards, within
 
 WIDENINGS = (2, 1.5, 1.25, 1)
@@ -49,8 +49,11 @@ def choose_finalists(
 ) -> dict[str, Genotype]:
     """The baselines come first. Where the limits leave room to widen plain FCOS, that is one too."""
     costs.time_whole(BUILT_IN.values())
-    baselines = filter(None, [*BUILT_IN.items(), _widest(("fcos", FCOS), limits, costs, least=WIDENINGS[-2])])
-    chosen: dict[Hashable, Named] = {canonical(design[1]): design for design in baselines}
+    has_room = limits.latency > TIMING_NOISE * costs.estimate(FCOS).latency
+    baselines = [*BUILT_IN.items(), _widest(("fcos", FCOS), limits, costs) if has_room else None]
+    chosen: dict[Hashable, Named] = {}
+    for design in filter(None, baselines):
+        chosen.setdefault(canonical(design[1]), design)
     # By estimates alone: a resumed search has timings that it lacked at first.
     entries, full = within(leaderboards(records, limits), limits.untimed()), len(chosen) + count
     for design in filter(None, islice(_proposals(entries, limits, costs) if entries else [], count + SPARE_PROPOSALS)):

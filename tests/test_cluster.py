@@ -89,11 +89,12 @@ def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(run, finishe
             assert any("Running" in line for line in driver.stdout)  # it waits for its first worker
             first = add_node("first")
             wait_until(lambda: len(journal(run)) >= 3, driver)
+            psutil.Process(driver.pid).suspend()  # or the search could end before its node does
             mapped = {region.path for actor in actors(psutil.Process()) for region in actor.memory_maps()}
             (copy,) = (tmp_path / "first").rglob("features.h5")
             assert {path for path in mapped if path.endswith(".h5")} == {str(copy)}
             cluster.remove_node(first, allow_graceful=False)
-            assert len(journal(run)) < 25
+            psutil.Process(driver.pid).resume()
             add_node("late")
             wait_until(lambda: list((tmp_path / "late").rglob("features.h5")), driver)
             (copy,) = (tmp_path / "late").rglob("features.h5")

@@ -92,8 +92,8 @@ def test_other_designs_can_be_exported(searched, tmp_path):
     assert (tmp_path / "g.json").read_text() == (searched / "genotype.json").read_text()
     assert export("--rank", 2)["genotype"] != best["genotype"]
     assert export("--stage", "fpn")["reward"] > export("--stage", "fpn", "--rank", 2)["reward"]
-    latencies = sorted(line["cost"]["latency"] for line in journal(searched) if line["status"] == "ok")
-    assert export("--max-latency", latencies[0] + 0.01)["cost"]["latency"] <= 1.02 * (latencies[0] + 0.01)
+    limit = max(line["cost"]["latency"] for line in journal(searched) if line["stage"] == "head" and not line["name"])
+    assert export("--max-latency", limit)["cost"]["latency"] <= 1.02 * limit
     for words, cause in (["--rank", 99], "ranks 1 to"), (["--max-latency", 0.01], "The fastest takes"):
         assert cause in refusal("genotype", "--run", searched, "-o", tmp_path / "x.json", *words)
 
