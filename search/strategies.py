@@ -20,7 +20,7 @@ from .journal import Record
 from .racing import Race
 
 Fits = Callable[[Genotype], bool]
-MAX_DRAWS = 8192  # without a usable design among them, the space counts as used up
+MAX_DRAWS = 4096  # without a usable design among them, the space counts as used up
 BATCH = 16
 MEMORY = 300  # latest results that the predictor is fitted to, at a cost cubic in them
 MIN_RESULTS = 3
@@ -69,8 +69,9 @@ class Guided:
             while self._queue:
                 if canonical(genotype := self._queue.popleft()) not in self._tried:
                     return genotype
-            # A controller that has settled on designs already tried is relieved by its prior.
-            self._plan_round((self.prior if attempt % 2 else self.controller).ask(rng, size).tolist(), not attempt)
+            self._plan_round(self.controller.ask(rng, size).tolist(), learn=not attempt)
+            if len(self._queue) < self.search.round:  # it has settled on designs already tried, or past a limit
+                self._plan_round(self.prior.ask(rng, size).tolist(), learn=False)
         return None
 
     def begin(self, genotype: Genotype) -> tuple[Rung, ...]:
@@ -99,9 +100,9 @@ class Guided:
             trained = [encode(self.stage, self._results[index][0].genotype) for index in news]
             self.controller.tell(samples + trained, [*scores, *measured[news]])
             self._untold = 0
-        picks: dict[Hashable, Genotype] = {}
+        picks, room = dict[Hashable, Genotype](), self.search.round - len(self._queue)
         for index in sorted(fitting, key=lambda index: -scores[index]):
-            if len(picks) < self.search.round and (form := canonical(designs[index])) not in self._tried:
+            if len(picks) < room and (form := canonical(designs[index])) not in self._tried:
                 picks.setdefault(form, designs[index])
         self._queue.extend(picks.values())
 

@@ -1,6 +1,7 @@
 """What a genotype's wiring implies: resolutions, unread blocks, and which genotypes are the same network."""
 
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from itertools import permutations
 
 from .genotype import POOL, TAPS, Block, Genotype
@@ -37,6 +38,7 @@ def _renamed(blocks: Sequence[Block], names: dict[str, str]) -> tuple[tuple, ...
     return tuple(sorted(rows))
 
 
+@lru_cache(maxsize=1024)  # a settled controller draws the same few again and again
 def canonical(genotype: Genotype) -> Hashable:
     """Equal for genotypes that differ only in the numbering of blocks, the order within a sum or the place of skips."""
     fpn, (ops, share_from) = genotype.fpn, (genotype.head.ops, genotype.head.share_from)
