@@ -96,7 +96,8 @@ def front(entries: Sequence[Entry], limits: Limits) -> list[Entry]:
     kept, latency = list[Entry](), float("inf")
     for entry in entries if limits.costs else []:
         if (own := limits.cost(entry.genotype)["latency"]) < latency:
-            kept, latency = [*kept, entry], own
+            kept.append(entry)
+            latency = own
     return kept
 
 

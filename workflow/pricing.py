@@ -2,6 +2,8 @@
 
 from statistics import median
 
+import torch
+
 from ..dataset import Dataset
 from ..dataset.transforms import MAX_ASPECT
 from ..deploy.costs import MeasuredCosts, Target, read_costs
@@ -24,8 +26,6 @@ def _input_shape(dataset: Dataset, settings: Settings) -> tuple[int, int]:
 
 
 def open_costs(run: Run, dataset: Dataset, settings: Settings) -> MeasuredCosts:
-    import torch
-
     device, runtime = pick_device(settings.device), settings.search.runtime
     if runtime == "auto":
         runtime = "onnx" if device.type == "cpu" and available() else "torch"

@@ -17,7 +17,7 @@ LIGHT_CORE_SECONDS = 4 * 3600
 CORE_FLOPS = 50e9  # what one core reaches in a backbone, roughly
 IMAGE_SECONDS = 0.01  # to decode an image and to suppress its duplicates
 CLOSING_SECONDS = 12  # pictures, the ONNX graph and the report
-# In the same time, a CPU trains this backbone three times as long as a ResNet-50.
+# It has under half of a ResNet-50's FLOPs, so a CPU gets much further with it.
 CPU: Layer = {"backbone.name": "resnet18.a1_in1k"}
 LIGHT: Layer = {"cache.size": 192, "proxy.fpn_width": 32, "proxy.head_width": 32, "proxy.steps": 50}
 
