@@ -29,7 +29,8 @@ def earlier_data(data: Path, folder: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Options for the continued training can follow.")
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--runs", type=Path, required=True, help="a folder for the trainings and their results")
+    parser.add_argument("--runs", type=Path, required=True, help="a folder for the trainings")
+    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results") / "continuing.jsonl")
     parser.add_argument("--only", nargs="+", default=["fresh", "earlier", "continued"])
     args, words = parser.parse_known_args()
     earlier = earlier_data(args.data, args.runs / "earlier-data")
@@ -40,7 +41,7 @@ def main() -> None:
         "continued": (" ".join(["continued", *words]), args.data, *parent, "--epochs", 3.25, *words),
     }
     for name, *command in map(trainings.get, args.only):
-        print(kept(args.runs / "results.jsonl", name, partial(trained, args.runs / name, *command)))
+        print(kept(args.results, name, partial(trained, args.runs / name, *command)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Test AP on mosaics of about 4,000 px, against the same recipe on their separate images. It resumes."""
 
 import argparse
-from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,33 +10,38 @@ import numpy as np
 from harness import kept, nasfcos, write_coco
 from PIL import Image
 
-from nasfcos.dataset import Instances, load_dataset
+from nasfcos.dataset import Instances, Sample, load_dataset
 from nasfcos.workflow import Experiment
 
 SIDE, BATCH = 4000, 4
 
 
-def write_both(data: Path, separate: Path, mosaics: Path) -> None:
-    """From the images of the commonest shape, as many as fill whole mosaics."""
+def packed(samples: Sequence[Sample]) -> list[list[tuple[Sample, int, int]]]:
+    """Each mosaic's images and their corners. They fill rows, the tallest first."""
+    mosaics, x, y, row_height = [[]], 0, 0, 0
+    for sample in sorted(samples, key=lambda sample: -sample.height):
+        if x + sample.width > SIDE:
+            x, y, row_height = 0, y + row_height, 0
+        if y + sample.height > SIDE:
+            mosaics.append([])
+            y = 0
+        mosaics[-1].append((sample, x, y))
+        x, row_height = x + sample.width, max(row_height, sample.height)
+    return mosaics
+
+
+def write_mosaics(data: Path, folder: Path) -> None:
     dataset = load_dataset(data)
-    ((width, height), _), *_ = Counter((s.width, s.height) for s in dataset.splits["train"]).most_common()
-    cells = [(x, y) for y in range(0, SIDE - height + 1, height) for x in range(0, SIDE - width + 1, width)]
     for split, samples in dataset.splits.items():
-        groups, labels = (
-            list(zip(*[iter(s for s in samples if (s.width, s.height) == (width, height))] * len(cells))),
-            [],
-        )
-        for folder in separate, mosaics:
-            (folder / split).mkdir(parents=True, exist_ok=True)
-        for number, group in enumerate(groups):
-            pixels = np.zeros((cells[-1][1] + height, cells[-1][0] + width, 3), np.uint8)
-            for sample, (x, y) in zip(group, cells):
-                pixels[y : y + height, x : x + width] = sample.read()
-                (separate / split / sample.path.name).write_bytes(sample.path.read_bytes())
-            Image.fromarray(pixels).save(mosaics / split / f"{number}.jpg", quality=95, subsampling=0)
-            labels.append((f"{number}.jpg", Instances.joined(s.instances.moved(*at) for s, at in zip(group, cells))))
-        write_coco(separate / split, dataset.classes, [(s.path.name, s.instances) for group in groups for s in group])
-        write_coco(mosaics / split, dataset.classes, labels)
+        (folder / split).mkdir(parents=True, exist_ok=True)
+        labels = []
+        for number, placed in enumerate(packed(samples)):
+            pixels = np.zeros((max(y + sample.height for sample, _, y in placed), SIDE, 3), np.uint8)
+            for sample, x, y in placed:
+                pixels[y : y + sample.height, x : x + sample.width] = sample.read()
+            Image.fromarray(pixels).save(folder / split / f"{number}.jpg", quality=95, subsampling=0)
+            labels.append((f"{number}.jpg", Instances.joined(s.instances.moved(x, y) for s, x, y in placed)))
+        write_coco(folder / split, dataset.classes, labels)
 
 
 def scored(run: Path, *words: object) -> dict[str, Any]:
@@ -54,21 +59,21 @@ def trained(run: Path, data: Path, steps: int, backbone: str) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--runs", type=Path, required=True, help="a folder for the trainings and their results")
+    parser.add_argument("--runs", type=Path, required=True, help="a folder for the trainings")
     parser.add_argument("--steps", type=int, default=1600)
     parser.add_argument("--backbone", default="mobilenetv3_large_100.ra_in1k")
+    parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results") / "tiles.jsonl")
     args = parser.parse_args()
-    data = {name: args.runs / f"{name}-data" for name in ("mosaics", "separate")}
-    if not (data["mosaics"] / "test" / "labels.json").exists():
-        write_both(args.data, data["separate"], data["mosaics"])
-    result = partial(kept, args.runs / "results.jsonl")
-    for name, folder in data.items():
-        print(result(name, partial(trained, args.runs / name, folder, args.steps, args.backbone)))
-    print(
-        result(
-            "the tiled model, on separate images", partial(scored, args.runs / "mosaics", "--data", data["separate"])
-        )
-    )
+    mosaics = args.runs / "mosaics-data"
+    if not (mosaics / "test" / "labels.json").exists():
+        write_mosaics(args.data, mosaics)
+    works = {
+        "mosaics": partial(trained, args.runs / "mosaics", mosaics, args.steps, args.backbone),
+        "the tiled model, on separate images": partial(scored, args.runs / "mosaics", "--data", args.data),
+        "separate images": partial(trained, args.runs / "separate", args.data, args.steps, args.backbone),
+    }
+    for name, work in works.items():
+        print(kept(args.results, f"{args.data.name}, {args.steps} steps: {name}", work), flush=True)
 
 
 if __name__ == "__main__":

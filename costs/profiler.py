@@ -68,11 +68,13 @@ class Profiler(Costs):
         self._disturbed = False
         if stored:  # release 0.2 stated less, and had only the usual levels
             stored.target = target | {"strides": list(PyramidSettings().strides)} | stored.target
+        given = stored
         if not stored or stored.target != target:
             with suppress(OSError, UserError):
                 stored = read_costs(self._copy, base)
         if stored and stored.target == target and self._still_holds(stored):
             self.table, self.timings = stored.table, stored.timings
+        self.is_the_runs = bool(given and self.table is given.table)
         self._profile([(base, all_parts(base) if settings.search.space != "wide" else [BACKBONE, *parts(base)])])
 
     def _still_holds(self, stored: Costs) -> bool:

@@ -1,8 +1,6 @@
 """What an architecture costs where it will run, from a table of its parts."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +8,6 @@ from ..common.errors import UserError
 from ..common.files import read_json, write_json
 from ..common.hashing import digest
 from ..space import Architecture, to_genotype
-from ..space.architecture import PLAIN_HEAD
 from ..space.parts import Part, parts, shape_for
 
 BACKBONE = Part("backbone")
@@ -34,9 +31,6 @@ class _Keys(dict[Part, str]):
         return self.setdefault(part, "/".join(map(str, words)))
 
 
-_keys = lru_cache(maxsize=1024)(_Keys)
-
-
 class Costs:
     """`table` has a cost for each part. `timings` has whole networks' latencies, as multiples of that of `base`.
 
@@ -47,9 +41,12 @@ class Costs:
         self, base: Architecture, target: dict[str, Any], table: dict[str, Cost], timings: dict[str, float]
     ) -> None:
         self.base, self.target, self.table, self.timings = base, target, table, timings
+        self._keys: dict[tuple[Any, ...], _Keys] = {}
 
     def keys(self, architecture: Architecture, of: Iterable[Part]) -> list[str]:
-        return [*map(_keys(replace(architecture, fpn="fcos", head=PLAIN_HEAD), self.base).__getitem__, of)]
+        if (shape := architecture.shape) not in self._keys:
+            self._keys[shape] = _Keys(architecture, self.base)
+        return [*map(self._keys[shape].__getitem__, of)]
 
     def _sum(self, architecture: Architecture, of: Iterable[Part]) -> Cost:
         """Parts are measured at one input size. At another, their work grows with the number of pixels."""
@@ -69,7 +66,7 @@ class Costs:
 
     def of(self, architecture: Architecture) -> Cost:
         """With the latency of the whole network, where that was timed."""
-        cost, ratio = self.estimate(architecture), self.timings.get(self.timing_key(architecture))
+        cost, ratio = self.estimate(architecture), self.timings and self.timings.get(self.timing_key(architecture))
         return cost._replace(latency=round(ratio * self.estimate(self.base).latency, 3)) if ratio else cost
 
     def write(self, path: Path) -> None:

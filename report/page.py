@@ -30,7 +30,7 @@ def _search(found: Findings) -> dict[str, Any]:
     drawn = {"best": charts.best_so_far, "controller": charts.controller_progress} if sampled else {}
     if found.limits.costs and any(len(board) > 1 for board in found.boards.values()):
         drawn["front"] = charts.fronts
-    winner = found.results[0].architecture if found.results else None
+    winner = found.result.architecture if found.result else None
     return found.summary(SHOWN) | {
         "charts": {name: _embedded(chart(found)) for name, chart in drawn.items()},
         "winner": winner,
@@ -79,7 +79,7 @@ def write_report(
         search=search,
         history=history,
         advice=advice,
-        is_the_result=bool(search and search["result"]) and trained == to_genotype(found.results[0].architecture),
+        is_the_result=bool(search and found.result and trained == to_genotype(found.result.architecture)),
         comparison=comparison,
         outcome=comparison and against_baseline(comparison),
         curves=history and _embedded(charts.training_curves(history)),

@@ -9,9 +9,10 @@ from .quota import Allowance
 from .stage import Stage
 
 
-def run_stages(bench: Bench, chosen: Sequence[Stage], trials: int) -> None:
+def run_stages(bench: Bench, chosen: Sequence[Stage], trials: int) -> Findings:
     """After each stage, genotype.json holds the best design so far."""
-    bench.costs.prepare(record.architecture for record in bench.records)  # a table that was measured anew lacks some
+    if not bench.costs.is_the_runs:  # another table lacks the parts of some designs
+        bench.costs.prepare(record.architecture for record in bench.records)
     for stage in chosen:
         bench.write_costs()
         stage.run(bench, Allowance(bench, stage, chosen, trials))
@@ -21,6 +22,7 @@ def run_stages(bench: Bench, chosen: Sequence[Stage], trials: int) -> None:
             raise UserError(
                 "Every trial diverged or ran out of memory. Search in another run with a lower proxy.lr or proxy.batch."
             )
-        if not found.results:
+        if not found.result:
             raise UserError("No design that was tried fits the limits. Search with more trials or a longer budget.")
-        found.write_genotype(bench.run.genotype, found.results[0], bench.settings)
+        found.write_genotype(bench.run.genotype, found.result, bench.settings)
+    return found

@@ -58,7 +58,7 @@ def choose_finalists(bench: Bench) -> dict[str, Architecture]:
         chosen.setdefault(canonical(design[1]), design)
     # By estimates alone: a resumed search has timings that it lacked at first.
     candidates = Findings(bench.stages, [record for record in bench.records if not record.finals], limits)
-    standings, full = candidates.within(limits.untimed()), len(chosen) + count
+    standings, full = [*candidates.within(limits.untimed())], len(chosen) + count
     for design in filter(None, islice(_proposals(standings, bench) if standings else [], count + SPARE_PROPOSALS)):
         chosen.setdefault(canonical(design[1]), design)
         if len(chosen) == full:

@@ -1,6 +1,6 @@
 """What a search has found, from its files alone. They can be read while it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -35,7 +35,7 @@ class Findings:
         self.names = design_names(records, limits.plain)
         self.boards = {
             stage.name: [
-                replace(each, name=self.names[each.architecture]) for each in stage.leaderboard(records, limits)
+                each._replace(name=self.names[each.architecture]) for each in stage.leaderboard(records, limits)
             ]
             for stage in stages
         }
@@ -48,19 +48,19 @@ class Findings:
         limits = Limits(settings.search, base, costs)
         return cls(stages, Journal(run.journal, base).records, limits)
 
-    def within(self, limits: Limits) -> list[Standing]:
+    def within(self, limits: Limits) -> Iterator[Standing]:
         """The designs that can be the result, on the best evidence first: that of the latest stage."""
-        standings: dict[Architecture, Standing] = {}
+        seen: set[Architecture] = set()
         for stage in reversed(self.stages):
             for standing in self.boards[stage.name]:
-                if limits.allows(design := stage.deliverable(standing.architecture, limits)):
+                if (design := stage.deliverable(standing.architecture, limits)) not in seen and limits.allows(design):
+                    seen.add(design)
                     name = self.names.get(design, f"{standing.name} with a lighter head")
-                    standings.setdefault(design, replace(standing, architecture=design, name=name))
-        return list(standings.values())
+                    yield standing._replace(architecture=design, name=name)
 
     @cached_property
-    def results(self) -> list[Standing]:
-        return self.within(self.limits)
+    def result(self) -> Standing | None:
+        return next(self.within(self.limits), None)
 
     def describe(self, standing: Standing) -> dict[str, Any]:
         design, limits = standing.architecture, self.limits
@@ -114,7 +114,7 @@ class Findings:
             "priced_for": limits.costs and limits.costs.target,
             "max_latency": limits.latency if limits.latency < float("inf") else None,
             "verdict": latest and latest.verdict(boards[latest.name], limits),
-            "result": self.describe(self.results[0]) if self.results else None,
+            "result": self.result and self.describe(self.result),
             "titles": {stage.name: stage.title for stage in self.stages},
             "leaderboard": {name: self._rows(board, shown) for name, board in boards.items()},
             "front": {name: [*map(self.describe, front(board, limits))] for name, board in boards.items()},

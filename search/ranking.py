@@ -1,16 +1,15 @@
 """The order of a stage's designs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from ..space import Architecture
 from .journal import Record
 from .limits import Limits
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     """A design, and the evidence for it."""
 
     architecture: Architecture

@@ -21,6 +21,7 @@ from .stage import Stage
 from .strategies import make_strategy
 
 MAX_LAG = 3  # times the least
+OVERTAKING = 4  # typical trials in the time of the slowest
 Slot = str | int  # a baseline's name, or a candidate's number
 
 
@@ -58,9 +59,12 @@ class SampledStage(Stage):
         cache, baselines = self.cache(bench, base), self.baselines(bench.records, base)
         done = {record.name or record.sample: record for record in self.trials(bench.records, base)}
         quota, untold = allowance.quota(done), deque[Slot]()
-        if baselines.keys() <= done.keys() and not quota.allows(next(n for n in count() if n not in done)):
+        position, slot = next((at, slot) for at, slot in enumerate(chain[Slot](baselines, count())) if slot not in done)
+        if isinstance(slot, int) and not quota.allows(slot):
             return
         strategy = make_strategy(self.space(bench.limits), base, settings, partial(self.fits, bench.limits))
+        # A strategy forgets what it was asked at each restart, so only the latest questions need to be asked again.
+        first_asked = position - position % strategy.span
         with progress(self.title) as advance:
 
             def record(result: Record) -> None:
@@ -75,15 +79,18 @@ class SampledStage(Stage):
                     while untold[0] not in done:
                         bench.pool.wait()
                     strategy.tell(done[untold.popleft()])
-                rng = default_rng([settings.seed, bench.stages.index(self), position])
-                asked = baselines[name] if name else strategy.ask(rng)  # ask
+                asked = baselines[name] if name else None
+                if position >= first_asked and position and not position % strategy.span:
+                    strategy.restart()
+                if position >= first_asked and not name:  # ask
+                    asked = strategy.ask(default_rng([settings.seed, bench.stages.index(self), position]))
                 if not (design := done[slot].architecture if slot in done else asked):
                     log.info(f"No further design within the limits was found after {sample} samples.")
                     break
-                job = Job(bench.task, design, cache, settings.proxy.steps, settings.seed, strategy.begin(design))
-                job = replace(job, narrowed=self.narrowed)
+                strategy.begin(design)
                 if slot not in done:  # run, and record when it ends
-                    bench.start(job, record, stage=self.name, name=name, sample=sample)
+                    job = Job(bench.task, design, cache, settings.proxy.steps, settings.seed, strategy.rungs())
+                    bench.start(replace(job, narrowed=self.narrowed), record, stage=self.name, name=name, sample=sample)
                 untold.append(slot)
             bench.pool.drain()
 
@@ -92,7 +99,9 @@ def _lag(position: int, bench: Bench) -> int:
     """How many trials are started before the first of them is told to the strategy.
 
     Workers then need not wait for a slow trial, and what is sampled does not depend on which finishes first.
-    The first results matter most, so the lag starts short.
+    The first results matter most, so the lag starts short. But once trials are stopped early, each of the other workers
+    gets through several while a slow one runs.
     """
     least = max(bench.settings.search.lookahead, 2 * bench.pool.in_flight)
-    return min(max(position // 4, least), MAX_LAG * least)
+    overtaking = min(3 * position // 4, OVERTAKING * (bench.pool.in_flight - 1))
+    return min(max(position // 4, least, overtaking), MAX_LAG * least)

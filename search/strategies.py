@@ -2,6 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable
+from functools import lru_cache
+from heapq import nlargest
+from operator import attrgetter
 
 import numpy as np
 from numpy.random import Generator
@@ -21,6 +24,7 @@ MAX_DRAWS = 4096  # without a usable design among them, the space counts as used
 BATCH = 16
 MEMORY = 300  # latest results that the predictor is fitted to, at a cost cubic in them
 MIN_RESULTS = 3
+GENERATION, ELITE = 256, 8  # trials after which the controller starts again; the best designs that it then leans to
 
 
 def _allowed(space: Space, base: Architecture, excluded: tuple[str, ...]) -> list[list[bool]]:
@@ -29,6 +33,8 @@ def _allowed(space: Space, base: Architecture, excluded: tuple[str, ...]) -> lis
 
 class Plain:
     """REINFORCE or random search as the paper has them: every sample that fits the limits gets a whole trial."""
+
+    span = 1  # asking changes nothing
 
     def __init__(self, space: Space, base: Architecture, settings: Settings, fits: Fits) -> None:
         self.space, self.base, self.fits, self.size = space, base, fits, settings.search.round
@@ -40,7 +46,13 @@ class Plain:
         samples = (choices for _ in range(MAX_DRAWS // BATCH) for choices in self.controller.ask(rng, BATCH).tolist())
         return next(filter(self.fits, (self.space.with_choices(self.base, choices) for choices in samples)), None)
 
-    def begin(self, architecture: Architecture) -> tuple[Rung, ...]:
+    def restart(self) -> None:
+        """There is nothing to forget."""
+
+    def begin(self, architecture: Architecture) -> None:
+        """A design may be drawn again."""
+
+    def rungs(self) -> tuple[Rung, ...]:
         return ()
 
     def tell(self, record: Record) -> None:
@@ -55,16 +67,24 @@ class Plain:
 class Guided:
     """The known designs first. Then, for each round, the predictor's favourites among many samples, with pruning."""
 
+    span = GENERATION
+
     def __init__(self, space: Space, base: Architecture, settings: Settings, fits: Fits) -> None:
-        self.space, self.base, self.fits, self.search = space, base, fits, settings.search
-        self._queue = deque(filter(fits, space.known(base)))
-        examples = [space.choices(architecture) for architecture in self._queue]
-        self.prior = Fixed(make_prior(_allowed(space, base, self.search.exclude), examples))
-        self.controller = make_controller(self.prior.prior, self.search, settings.seed)
+        self.space, self.base, self.fits, self.search, self.seed = space, base, fits, settings.search, settings.seed
         self.pruner = Pruner(settings.proxy.steps, self.search.survivors)
+        self._known = [*filter(fits, space.known(base))]
+        self._structure = lru_cache(maxsize=2 * MEMORY)(space.structure)
         self._tried: set[Hashable] = set()
-        self._results = deque[tuple[Record, np.ndarray]](maxlen=MEMORY)
-        self._untold = 0
+        self._results, self._elite = deque[Record](maxlen=MEMORY), list[Record]()
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all that came of asking, and begin near the best designs so far."""
+        examples = [record.architecture for record in self._elite] or self._known
+        allowed = _allowed(self.space, self.base, self.search.exclude)
+        self.prior = Fixed(make_prior(allowed, [*map(self.space.choices, examples)]))
+        self.controller = make_controller(self.prior.prior, self.search, self.seed)
+        self._queue, self._untold = deque(self._known), 0
 
     def ask(self, rng: Generator) -> Architecture | None:
         size = self.search.round * self.search.screen
@@ -77,30 +97,34 @@ class Guided:
                 self._plan_round(self.prior.ask(rng, size).tolist(), learn=False)
         return None
 
-    def begin(self, architecture: Architecture) -> tuple[Rung, ...]:
+    def begin(self, architecture: Architecture) -> None:
         self._tried.add(canonical(architecture))
+
+    def rungs(self) -> tuple[Rung, ...]:
         return self.pruner.rungs()
 
     def tell(self, record: Record) -> None:
         self.pruner.enter(record)
-        if self.space.choices(record.architecture):  # a baseline may lie outside the space
-            self._results.append((record, self.space.structure(record.architecture)))
+        if self.space.values(record.architecture):  # a baseline may lie outside the space
+            self._results.append(record)
             self._untold = min(self._untold + 1, MEMORY)
+            if record.status == "ok":
+                self._elite = nlargest(ELITE, [*self._elite, record], key=attrgetter("reward"))
 
     def _plan_round(self, samples: list[list[int]], learn: bool) -> None:
         designs = [self.space.with_choices(self.base, choices) for choices in samples]
         fitting = [index for index, design in enumerate(designs) if self.fits(design)]
-        rewards = [self.pruner.projected(record) for record, _ in self._results]
+        rewards = [self.pruner.projected(record) for record in self._results]
         measured = normal_scores([-np.inf if reward is None else reward for reward in rewards])
         scores = np.full(len(designs), measured.min(initial=-1))  # past a limit, a design is as bad as the worst
         scores[fitting] = 0
         if fitting and len(measured) >= MIN_RESULTS:
-            predict = Predictor(np.stack([features for _, features in self._results]), measured)
+            predict = Predictor(np.stack([self._structure(record.architecture) for record in self._results]), measured)
             scores[fitting] = predict(np.stack([self.space.structure(designs[index]) for index in fitting]))
         if learn:
             # Every sample is told, with its predicted score. Telling the favourites alone would bias the gradient.
             news = range(len(measured) - self._untold, len(measured))
-            trained = [self.space.choices(self._results[index][0].architecture) for index in news]
+            trained = [self.space.choices(self._results[index].architecture) for index in news]
             self.controller.tell(samples + trained, [*scores, *measured[news]])
             self._untold = 0
         picks, room = dict[Hashable, Architecture](), self.search.round - len(self._queue)

@@ -1,9 +1,10 @@
 """The one value that describes a detector."""
 
 import math
+from bisect import bisect
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from ..common.errors import InvalidValue
 from ..settings.schema import COARSEST_TAP, Settings
@@ -26,10 +27,10 @@ SETTING_OF = {
     "centerness": "head.centerness",
     "reach": "head.reach",
 }
+_shape = attrgetter(*SETTING_OF, "widen")
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     inputs: tuple[str, str]
     ops: tuple[str, str]
     merge: str
@@ -108,12 +109,11 @@ class Architecture:
 
     def __post_init__(self) -> None:
         """A pyramid that was designed for fewer taps reaches the finer ones top-down."""
-        if not self.blocks:
+        if not self.blocks or not (missing := INNER_BLOCKS + len(self.taps) - len(self.blocks)):
             return
-        taps = tap_names(len(self.taps))
-        if (missing := INNER_BLOCKS + len(taps) - len(self.blocks)) < 0:
+        if missing < 0:
             raise InvalidValue(f"A pyramid of {len(self.blocks)} blocks needs finer levels than {list(self.strides)}.")
-        for tap in reversed(taps[:missing]):
+        for tap in reversed(tap_names(len(self.taps))[:missing]):
             block = Block((tap, f"b{len(self.blocks)}"), ("skip", "sep3x3"), "sum")
             object.__setattr__(self, "fpn", (*self.blocks, block))
 
@@ -132,7 +132,12 @@ class Architecture:
     @property
     def taps(self) -> tuple[int, ...]:
         """The strides of the backbone's maps that the pyramid reads."""
-        return tuple(stride for stride in self.strides if stride <= COARSEST_TAP)
+        return self.strides[: bisect(self.strides, COARSEST_TAP)]
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """All but the designs of the pyramid and the head."""
+        return _shape(self)
 
     @property
     def widths(self) -> tuple[int, int]:

@@ -43,7 +43,8 @@ def to_genotype(architecture: Architecture, base: Architecture | None = None) ->
 
 
 def _as_json(part: Block | Neck | HeadDesign) -> dict[str, Any]:
-    stated = ((key, value) for key, value in vars(part).items() if (key, value) not in USUAL_HEAD.items())
+    values = part._asdict() if isinstance(part, Block) else vars(part)
+    stated = ((key, value) for key, value in values.items() if (key, value) not in USUAL_HEAD.items())
     return {key: list(value) if isinstance(value, tuple) else value for key, value in stated}
 
 

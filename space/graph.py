@@ -1,9 +1,9 @@
 """What a pyramid's wiring implies: resolutions, unread blocks, and which architectures are the same network."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import permutations
+from itertools import chain, groupby, islice, permutations, product
+from typing import Any
 
 from .architecture import INNER_BLOCKS, Architecture, Block, tap_names
 
@@ -22,26 +22,34 @@ class Wiring:
         self.read = {name for block in blocks for name in block.inputs}
         self.dangling = [name for name in self.inner if name not in self.read]  # they are added to every output
         self.levels = {name: level for level, name in enumerate(self.taps)}  # resolutions, with 0 for the finest
-        for name, block in self.blocks.items():
-            self.levels[name] = min(self.levels[source] for source in block.inputs)
+        for name, ((first, second), _, _) in self.blocks.items():
+            self.levels[name] = min(self.levels[first], self.levels[second])
 
-    def renamed(self, inner: Sequence[str]) -> tuple[tuple, ...]:
-        names, rows = dict(zip(self.inner, inner)), []
-        for name, block in self.blocks.items():
-            branches = [(names.get(source, source), op) for source, op in zip(block.inputs, block.ops)]
+    def _rows(self, names: dict[str, Any]) -> Iterator[tuple[str, tuple]]:
+        for name, ((a, b), (op_a, op_b), merge) in self.blocks.items():
+            first, second = (names[a], op_a), (names[b], op_b)
             # A concat's order decides which channels meet which further on; a sum's decides nothing.
-            branches = sorted(branches) if block.merge == "sum" else branches
-            rows.append((names.get(name, name), block.merge, *branches))
-        return tuple(sorted(rows))
+            yield name, (merge, second, first) if merge == "sum" and second < first else (merge, first, second)
+
+    def form(self) -> tuple[tuple, ...]:
+        """Inner blocks are numbered by what they compute. Only for those that are alike is every order tried."""
+        trees: dict[str, tuple] = {tap: (tap,) for tap in self.taps}
+        for name, row in islice(self._rows(trees), INNER_BLOCKS):
+            trees[name] = row
+        alike = groupby(sorted(self.inner, key=trees.__getitem__), trees.__getitem__)
+        forms = []
+        for order in product(*(permutations(group) for _, group in alike)):
+            names = {name: name for name in (*self.taps, *self.outputs)} | dict(zip(chain(*order), self.inner))
+            forms.append(tuple(sorted((names[name], row) for name, row in self._rows(names))))
+        return min(forms)
 
 
 @lru_cache(maxsize=1024)  # a settled controller draws the same few again and again
 def canonical(architecture: Architecture) -> Hashable:
     """Equal for those that differ only in the numbering of blocks, the order within a sum or the place of skips."""
-    head, shape = architecture.head, replace(architecture.built_in("fcos"), widen=architecture.widen)
+    head = architecture.head
     layers = [[(op, at < head.share_from) for at, op in enumerate(ops) if op != "skip"] for ops in head.towers]
-    rest = shape, *map(tuple, layers), any(layers) and head.norm, head.sides
+    rest = architecture.shape, *map(tuple, layers), any(layers) and head.norm, head.sides
     if not architecture.blocks:
         return rest, architecture.fpn
-    wiring = Wiring(architecture.blocks)
-    return rest, min(map(wiring.renamed, permutations(wiring.inner)))
+    return rest, Wiring(architecture.blocks).form()

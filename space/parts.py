@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from .architecture import FPN_OPS, HEAD_OPS, MERGES, Architecture, Block, Neck
+from .architecture import FPN_OPS, HEAD_OPS, MERGES, Architecture, Block, HeadDesign, Neck
 from .graph import Wiring
 
 
@@ -15,23 +16,29 @@ class Part(NamedTuple):
     to_level: int = 0  # for a resize
 
 
+@cache
 def _resize(level: int, to_level: int) -> list[Part]:
     return [] if level == to_level else [Part("resize", "", level, to_level)]
 
 
-def _searched(blocks: Sequence[Block]) -> Iterator[Part]:
+@cache
+def _block(ops: tuple[str, str], merge: str, *levels: int) -> list[Part]:
+    """With the level of each input."""
+    own = [Part("op", op, level) for op, level in zip(ops, levels) if op != "skip"]
+    return [*own, *_resize(max(levels), min(levels)), Part("merge", merge, min(levels))]
+
+
+def _searched(blocks: Sequence[Block]) -> list[Part]:
     wiring = Wiring(blocks)
     levels = wiring.levels
-    yield from (Part("adapter", level=levels[tap]) for tap in wiring.taps if tap in wiring.read)
-    for name, block in wiring.blocks.items():
-        for source, op in zip(block.inputs, block.ops):
-            yield from [] if op == "skip" else [Part("op", op, levels[source])]
-            yield from _resize(levels[source], levels[name])
-        yield Part("merge", block.merge, levels[name])
+    found = [Part("adapter", level=levels[tap]) for tap in wiring.taps if tap in wiring.read]
+    for (first, second), ops, merge in blocks:
+        found += _block(ops, merge, levels[first], levels[second])
     for level, name in enumerate(wiring.outputs):
         for extra in wiring.dangling:
-            yield from [*_resize(levels[extra], levels[name]), Part("add", level=levels[name])]
-        yield from _resize(levels[name], level)
+            found += *_resize(levels[extra], levels[name]), Part("add", level=levels[name])
+        found += _resize(levels[name], level)
+    return found
 
 
 def _neck(neck: Neck, taps: int) -> Iterator[Part]:
@@ -46,18 +53,22 @@ def _neck(neck: Neck, taps: int) -> Iterator[Part]:
             yield from [Part("halving", "conv3x3" if neck.op == "conv3x3" else "sep3x3", level), *fusion(level + 1)]
 
 
-def parts(design: Architecture) -> Iterator[Part]:
-    """All but the backbone. A head `layer` runs on all levels, and an `own layer` has weights for each."""
-    taps, head = len(design.taps), design.head
-    if design.blocks:
-        yield from _searched(design.blocks)
-    else:
-        yield from (Part("adapter", level=level) for level in range(taps))
-        yield from _neck(design.fpn, taps) if isinstance(design.fpn, Neck) else [Part("plain")]
-    yield from [Part("coarse"), Part("outputs", "" if head.sides == "direct" else head.sides)]
+@lru_cache(maxsize=1024)
+def _head(head: HeadDesign) -> list[Part]:
+    """A `layer` runs on all levels, and an `own layer` has weights for each."""
     own, shared = (kind if head.norm == "group" else f"{kind}, folded" for kind in ("own layer", "layer"))
-    for ops in head.towers:
-        yield from (Part(own if at < head.share_from else shared, op) for at, op in enumerate(ops) if op != "skip")
+    layers = [(at, op) for ops in head.towers for at, op in enumerate(ops) if op != "skip"]
+    outputs = Part("outputs", "" if head.sides == "direct" else head.sides)
+    return [Part("coarse"), outputs, *(Part(own if at < head.share_from else shared, op) for at, op in layers)]
+
+
+def parts(design: Architecture) -> list[Part]:
+    """All but the backbone."""
+    if design.blocks:
+        return _searched(design.blocks) + _head(design.head)
+    taps = len(design.taps)
+    pyramid = _neck(design.fpn, taps) if isinstance(design.fpn, Neck) else [Part("plain")]
+    return [*(Part("adapter", level=level) for level in range(taps)), *pyramid, *_head(design.head)]
 
 
 def shape_for(part: Part, design: Architecture, base: Architecture) -> Architecture:

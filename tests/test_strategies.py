@@ -40,6 +40,23 @@ def test_any_prefix_of_a_journal_resumes_to_the_same_trials(whole, tmp_path_fact
     assert workers.trained == 30 - prefix.count(b"\n")
 
 
+@pytest.mark.parametrize("kept", [7, 16, 17, 31, 32, 45])
+def test_a_resumed_search_asks_again_only_since_the_last_restart(tmp_path, monkeypatch, kept):
+    monkeypatch.setattr(Guided, "span", 16)
+    records = simulate(path := tmp_path / "j", 50, Workers(3, seed=1), screen=4, round=4)
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:kept]))
+    asks, ask = [], Guided.ask
+    monkeypatch.setattr(Guided, "ask", lambda *args: asks.append(args) or ask(*args))
+    assert simulate(path, 50, Workers(3, seed=2), screen=4, round=4) == records
+    assert len(asks) <= 50 - max(kept - 12, 0) // 16 * 16  # up to 12 trials end out of order
+
+
+def test_a_restarted_controller_begins_near_the_best_designs(tmp_path, monkeypatch):
+    monkeypatch.setattr(Guided, "span", 100)
+    qualities = [quality(record.architecture) for record in simulate(tmp_path / "j", 116, Workers(2), screen=8)]
+    assert fmean(qualities[100:]) > fmean(qualities[4:20]) + 1
+
+
 def test_the_guided_search_finds_more_with_less_than_its_controls(tmp_path):
     def best_and_steps(strategy, trials):
         records = simulate(tmp_path / strategy, trials, Workers(2), strategy=strategy)
@@ -77,7 +94,7 @@ def test_known_designs_come_first_and_no_equivalent_or_slow_one_is_trained(tmp_p
 def test_the_schedule_keeps_64_workers_busy(tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", int)
     records = simulate(tmp_path / "j", 2400, workers := Workers(64), screen=1, round=32)
-    assert sum(record.seconds for record in records) / 64 / workers.now > 0.9
+    assert sum(record.seconds for record in records) / 64 / workers.now > 0.94
 
 
 OURS, SLOW = design(TOP_DOWN, LIGHT_HEADS[1]), design(TOP_DOWN, NAS_FCOS.head)

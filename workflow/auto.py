@@ -71,8 +71,8 @@ def _trainer(
 ) -> Callable[[float], dict[str, Any]]:
     """A function of the seconds to train for. The result of a wide search goes on from the weights that it has."""
     warm, context = None, copy(context)
-    if found and found.results and settings.search.space == "wide":
-        backbone = asdict(settings.backbone.named((best := found.results[0]).architecture.backbone))
+    if found and (best := found.result) and settings.search.space == "wide":
+        backbone = asdict(settings.backbone.named(best.architecture.backbone))
         context.given = context.given | best.architecture.settings() | flatten({"backbone": backbone})
         warm = weights if (weights := context.run.trial_weights(best.record.trial)).exists() else None
     return lambda seconds: train(context, None, None, seconds, False, time.monotonic(), parent, warm) or {}
@@ -153,7 +153,7 @@ def auto(
                 searched = search(context, None, seconds, stage, workers, address, start)["seconds"]
         found = None if parent else Findings.read(context.stages_for(settings), run, settings)
         if not shares.training:
-            design = found.results[0].architecture if found else None
+            design = found.result.architecture if found and found.result else None
             closing, shares.export_images = closing_plan(context.data(settings), settings, design, budget)
             shares.search = max(searched, time.monotonic() - start)
             shares.training = round(max(budget - shares.search - closing, MIN_TRAINING_SHARE * budget), 1)

@@ -26,7 +26,7 @@ def export_genotype(context: Context, path: Path, rank: int, stage: str | None) 
     found.limits = limits = Limits(settings.search, found.limits.plain, found.limits.costs)
     if not limits.costs and (limited or any(record.cost for record in found.records)):
         raise MissingStep(f"{run.folder} has no costs.json. A search measures the costs again.", "search")
-    standings = found.boards[stage] if stage else found.results
+    standings = found.boards[stage] if stage else [*found.within(limits)]
     if not (standings := [each for each in standings if not limited or limits.allows(each.architecture)]):
         times = [limits.cost(each.architecture).get("latency", 0) for board in found.boards.values() for each in board]
         fastest = f" The fastest takes {min(times):.1f} ms." if limited else ""

@@ -96,8 +96,8 @@ def search(
         with open_pool(run, settings, workers, address) as pool, scalars(run.events / "search") as plot:
             shared = run, settings, task, stages, extraction.header, Caches(run, extraction, base.size)
             bench = Bench(*shared, journal, costs, pool, lambda: time.monotonic() - start, budget, plot)
-            run_stages(bench, chosen, settings.search.trials if trials is None else trials)
-    return {"genotype": str(run.genotype), **Findings(stages, journal.records, bench.limits).summary()}
+            found = run_stages(bench, chosen, settings.search.trials if trials is None else trials)
+    return {"genotype": str(run.genotype), **found.summary()}
 
 
 def score(context: Context, stage: str, genotypes: Path, workers: int | None, address: str | None) -> dict[str, Any]:
