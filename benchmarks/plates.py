@@ -44,8 +44,10 @@ def plain_reader() -> nn.Module:
 
 
 def trained(args: argparse.Namespace, run: Path, data: Path, *words: object) -> dict[str, Any]:
-    result = nasfcos("train", "--task", "text", "--run", run, "--data", data, "--epochs", args.epochs, *words)[0]
+    length = ("--budget", args.budget) if args.budget else ("--epochs", args.epochs)
+    result = nasfcos("train", "--task", "text", "--run", run, "--data", data, *length, *words)[0]
     figures = {"val": result["best"]["accuracy"], "test": nasfcos("eval", "--run", run, "--no-pictures")[0]["accuracy"]}
+    figures |= {"epochs": result["history"][-1]["epoch"], "seconds": result["history"][-1]["seconds"]}
     return {key: round(value, 4) for key, value in figures.items()}
 
 
@@ -114,12 +116,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="crops")
     parser.add_argument("--runs", type=Path, required=True, help="a folder for the trainings")
     parser.add_argument("--epochs", type=float, default=120)
+    parser.add_argument("--budget", help="a time to train for, in place of the epochs")
     parser.add_argument("--hold-out", metavar="PROVINCES", help="instead, train without their photographs")
     parser.add_argument("--scenes", type=Path, help="photographs of such plates")
     parser.add_argument("--finder", type=Path, help="the run of a detector for those, with its export")
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results") / "plates.jsonl")
     args, words = parser.parse_known_args()
-    name, result = " ".join([f"{args.data.name}, {args.epochs:g} epochs", *words]), partial(kept, args.results)
+    length = args.budget or f"{args.epochs:g} epochs"
+    name, result = " ".join([f"{args.data.name}, {length}", *words]), partial(kept, args.results)
     if args.hold_out:
         name, data = f"{name}, without {args.hold_out}", args.runs / f"without-{args.hold_out}"
         work = partial(trained, args, args.runs / name, without_provinces(args.data, args.hold_out, data), *words)

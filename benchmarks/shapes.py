@@ -1,6 +1,7 @@
-"""Masks and keypoints against torchvision's R-CNNs, or without one part of each task. It resumes."""
+"""Masks and keypoints against torchvision's R-CNNs, without one part of each task, or on eight images. It resumes."""
 
 import argparse
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -23,12 +24,16 @@ from nasfcos.common.clock import parse_duration
 from nasfcos.common.stopwatch import time_calls
 from nasfcos.dataset import Mask, Sample, load_dataset
 from nasfcos.dataset.masks import EMPTY, as_column
+from nasfcos.dataset.sampling import evenly_spaced
 from nasfcos.export.checking import latency_ms
 from nasfcos.kernels import use_fast_kernels
 from nasfcos.models.backbone import Backbone
 from nasfcos.tasks import Detections, task_for
+from nasfcos.trainer.processes import Processes
+from nasfcos.trainer.training import fit
 from nasfcos.workflow import Experiment, load_detector
 from nasfcos.workflow.scoring import typical
+from nasfcos.workflow.training import make_plan
 
 BATCH, RATE = 2, 4e-4
 CPU = torch.device("cpu")
@@ -123,6 +128,17 @@ def without(args: argparse.Namespace, run: Path, leave_out: bool) -> dict[str, A
     return {key: round(value, 4) for key, value in best.items() if "AP" in key or key == "PQ"}
 
 
+def memorised(args: argparse.Namespace, run: Path) -> dict[str, Any]:
+    """The design of `auto`, trained without augmentation on eight images, and scored on those."""
+    context = Experiment(run.with_name(f"{run.name}-memorised"), args.data, task=args.task).context
+    plan = make_plan(context, run / "genotype.json", {})
+    images = evenly_spaced([sample for sample in plan.train if not sample.ignored.all()], 8)
+    still = {"flip": False, "zoom": 1, "mosaic": 0, "colour": 0, "validations": 1}
+    plan = replace(plan, train=images, val=images).with_training(epochs=args.memorising, **still)
+    (last,) = fit(plan, Processes(), None, time.monotonic())
+    return {key: round(last[key], 4) for key in ("AP", plan.task.figure)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -130,13 +146,16 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, required=True, help="a folder for the trainings")
     parser.add_argument("--budget", default="10m")
     parser.add_argument("--epochs", type=float, default=15, help="with and without the part")
-    parser.add_argument("--also", nargs="*", choices=["rcnn", "without"], default=[], help="beside our own model")
+    parser.add_argument("--memorising", type=float, default=250, help="epochs on eight images")
+    parser.add_argument("--also", nargs="*", choices=["rcnn", "without", "memorised"], default=[])
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results") / "shapes.jsonl")
     args = parser.parse_args()
     name, run, result = f"{args.data.name}, {args.task}", args.runs / args.data.name, partial(kept, args.results)
     print(own := result(f"{name}, {args.budget}: auto", partial(ours, args, run)))
     if "rcnn" in args.also:
         print(result(f"{name}, {args.budget}: R-CNN", partial(rcnn, args, own["backbone"], own["size"])))
+    if "memorised" in args.also:
+        print(result(f"{name}, {args.memorising:g} epochs: eight images", partial(memorised, args, run)))
     for leave_out in (False, True) if "without" in args.also else ():
         part = f"{'without' if leave_out else 'with'} {WITHOUT[args.task][0]}"
         print(result(f"{name}, {args.epochs:g} epochs: {part}", partial(without, args, run, leave_out)))

@@ -60,10 +60,8 @@ class Mask:
         """(rows, columns) uint8: how much of each of a grid's cells over the box it covers, from 0 to 255."""
         counts, near, far = np.array([columns, rows]), np.array(box[:2], float), np.array(box[2:], float)
         steps, pitch = (far - near) / counts, np.subtract(self.frame[2:], self.frame[:2]) / self.shape[::-1]
-        source = np.c_[np.diag(steps / pitch), (near + steps / 2 - self.frame[:2]) / pitch - 0.5]
         bitmap = coco.decode({"size": list(self.shape), "counts": self.runs}) * np.uint8(255)
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cover = cv2.warpAffine(bitmap, source, (columns, rows), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        cover = regridded(bitmap, pitch, near - self.frame[:2], steps, (columns, rows))
         (x0, y0), (x1, y1) = np.rint((np.reshape(self.window, (2, 2)) - near) / steps).clip(0, counts).astype(int)
         return np.pad(cover[y0:y1, x0:x1], ((y0, rows - y1), (x0, columns - x1)))
 
@@ -112,6 +110,15 @@ class Mask:
 
 
 EMPTY = Mask(b"1", (1, 1), (0, 0, 1, 1), (0, 0, 0, 0))
+
+
+def regridded(
+    values: np.ndarray, pitch: np.ndarray, corner: np.ndarray, steps: np.ndarray, cells: Sequence[int]
+) -> np.ndarray:
+    """From a grid with this `pitch` to one of `cells` with these `steps`, whose `corner` lies that far into it."""
+    source = np.c_[np.diag(steps / pitch), (corner + steps / 2) / pitch - 0.5]
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(values, source, cells, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def bridged(rings: Sequence[np.ndarray]) -> np.ndarray:

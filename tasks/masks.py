@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from ..dataset import Instances, Mask
-from ..dataset.masks import EMPTY, as_column, extent
+from ..dataset.masks import EMPTY, as_column, extent, regridded
 from ..models.task_heads import MAP_STRIDE
 from ..space import Architecture
 from .boxes import Boxes
@@ -37,10 +36,8 @@ def sampled(sight: Sight, values: np.ndarray, box: Sequence[float]) -> tuple[np.
     corner = np.rint(box[:2])
     size = (np.rint(box[2:]) - corner).clip(1)
     cells = np.ceil(size / np.maximum(abs(sight.scale) * FINEST_STEP, 1))
-    steps, pitch = size / cells, sight.scale * MAP_STRIDE
-    source = np.c_[np.diag(steps / pitch), (corner + steps / 2 - sight.shift) / pitch - 0.5]
-    flags, shape = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cells.astype(int).tolist()
-    result = cv2.warpAffine(values, source, shape, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    steps = size / cells
+    result = regridded(values, sight.scale * MAP_STRIDE, corner - sight.shift, steps, cells.astype(int).tolist())
     return result, steps.tolist(), corner.tolist()
 
 

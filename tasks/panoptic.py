@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
+from hotcoco import mask as coco
 from hotcoco.panoptic import PanopticEval
 from torch import Tensor
 from torch.nn import functional as F
@@ -49,10 +50,11 @@ def _tallies(truth: Segments, found: Segments, things: int, classes: int) -> np.
     }
 
     def document(segments: Segments) -> dict[str, Any]:
-        rows = ((label, mask.rle(height, width), crowd) for label, mask, crowd in segments if mask.patch()[2].any())
+        rows = ((label, mask.rle(height, width), crowd) for label, mask, crowd in segments)
         annotations = [
             {"id": number, "image_id": 1, "category_id": label, "segmentation": rle, "iscrowd": int(crowd)}
             for number, (label, rle, crowd) in enumerate(rows, 1)
+            if coco.area(rle)
         ]
         return shared | {"annotations": annotations}
 

@@ -111,6 +111,16 @@ def test_more_epochs_lengthen_a_finished_training(scenes, tmp_path):
     assert [event.step for event in curves(tmp_path / "tensorboard" / "training").Scalars("val/AP")] == [6, 11, 16, 21]
 
 
+def test_an_interrupted_lengthening_takes_another_length_without_starting_over(scenes, tmp_path, monkeypatch):
+    command = "train", "--run", tmp_path, "--data", scenes, "--genotype", "fcos", *TINY
+    first = nasfcos(*command)
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "step", lambda *_: torch.empty(2**50))
+        assert "out of memory" in refusal(*command, "--epochs", 50)
+    longer = nasfcos(*command, "--epochs", 2)["history"]
+    assert longer[:2] == first["history"] and [entry["step"] for entry in longer] == [6, 11, 16, 21]
+
+
 def test_auto_continues_without_a_search(trained, relabelled, tmp_path):
     result = nasfcos(
         "auto",

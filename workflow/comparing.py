@@ -25,7 +25,7 @@ from ..tasks.detections import Detections
 from .context import Context
 from .loading import load_any
 from .reading import compare_readers
-from .scoring import Scoring, data_labels, file_names, pick_split, recall_seen, scored_dataset, typical, unseen
+from .scoring import Scoring, data_labels, file_names, recall_seen, scored_dataset, scored_images, typical
 
 DIFFERENCES = 8
 HIGH_FLOOR, HOPELESS_AP50 = 0.1, 0.01
@@ -107,10 +107,7 @@ def compare(context: Context, places: Sequence[Path], split: str | None, output:
         model.task = task_for(Labelling())
     settings, levels = context.as_trained(), next((model.levels for model in models), None)
     dataset, own = scored_dataset(context, settings, name, levels, record=False)
-    split, asked = pick_split(dataset, split, ("test", "val")), split
-    samples: Sequence[Sample] = dataset.splits[split]
-    if not asked == split == "train":
-        samples = unseen(samples, lambda s: any(model.has_seen(s) for model in models), f"images of the {split} split")
+    split, samples = scored_images(dataset, models, split)
     truth, classes, kept = [sample.instances for sample in samples], dataset.classes, set(samples)
     if all(each.ignored.all() for each in truth):
         raise UserError(f"The {split} split has no labelled object to compare by.")

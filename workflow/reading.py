@@ -26,7 +26,7 @@ from ..tasks.text.evaluation import text_metrics
 from .context import Context
 from .destination import Destination
 from .loading import load_reader
-from .scoring import file_names, pick_split, result_folder, scored_dataset, scored_split, unseen
+from .scoring import file_names, result_folder, scored_dataset, scored_images, scored_split
 
 SAME_PLATE = 0.3  # IoU; labellers disagree on whether a plate's frame is part of it
 CALIBRATION_CROPS, COMPARED_CROPS, DIFFERENCES = 256, 32, 8
@@ -125,9 +125,7 @@ def compare_readers(
     context: Context, places: Sequence[Path], readers: Sequence[Reader], asked: str | None
 ) -> dict[str, Any]:
     dataset, _ = scored_dataset(context, context.as_trained(), "text", readers[0].levels, record=False)
-    samples: Sequence[Sample] = dataset.splits[split := pick_split(dataset, asked, ("test", "val"))]
-    if not asked == split == "train":
-        samples = unseen(samples, lambda s: any(each.has_seen(s) for each in readers), f"images of the {split} split")
+    split, samples = scored_images(dataset, readers, asked)
     crops, rows = _labelled(samples), []
     results = [Readings(crops, reader.of_crops(crops)) for reader in readers]
     accuracies = np.array([readings.resampled() for readings in results])

@@ -104,23 +104,26 @@ def scored_dataset(
     return dataset, False
 
 
+def scored_images(
+    dataset: Dataset, models: Sequence[Detector | Reader], asked: str | None, preferred: Sequence[str] = ("test", "val")
+) -> tuple[str, Sequence[Sample]]:
+    """A split, and its images that none of the models was trained on. Only train, if it is asked for, keeps all."""
+    samples = dataset.splits[split := pick_split(dataset, asked, preferred)]
+    if asked == split == "train":
+        log.warning("The training split shows how well a model fits it, not how well it does on new images.")
+        return split, samples
+    return split, unseen(samples, lambda s: any(model.has_seen(s) for model in models), f"images of the {split} split")
+
+
 def scored_split(
     context: Context, model: Detector | Reader, task: TaskName, asked: str | None, preferred: Sequence[str]
 ) -> tuple[Dataset, str, Sequence[Sample], bool]:
-    """The data, a split, its images that the model was not trained on, and whether they are the run's own.
-
-    Only train, if it is asked for, keeps all of its images.
-    """
+    """The data, a split, the images of it that score the model, and whether they are the run's own."""
     run = context.run
     dataset, own = scored_dataset(context, model.settings, task, model.levels, record=True)
-    samples: Sequence[Sample] = dataset.splits[split := pick_split(dataset, asked, preferred)]
+    split, samples = scored_images(dataset, [model], asked, preferred)
     trained_with = read_json(run.training_state).get("splits", {}) if run.training_state.exists() else {}
-    own = own or trained_with.get(split) == fingerprint(samples)  # it may have moved
-    if asked == split == "train":
-        log.warning("The training split shows how well the model fits it, not how well it does on new images.")
-    else:
-        samples = unseen(samples, model.has_seen, f"images of the {split} split")
-    return dataset, split, samples, own
+    return dataset, split, samples, own or trained_with.get(split) == fingerprint(dataset.splits[split])  # if it moved
 
 
 def result_folder(run: Run, split: str, identity: str, own: bool) -> Path:

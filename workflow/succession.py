@@ -75,11 +75,10 @@ def _shelve(run: Run, files: list[Path], what: str) -> Path:
     return Path(shelf.name, run.model.name)
 
 
-def _is_longer(state: State, epochs: float | None, budget: float | None) -> bool:
-    """Than a finished training, by each measure that is given."""
-    last = state["result"]["history"][-1]
+def _is_longer(last: dict[str, Any], had: float | None, epochs: float | None, budget: float | None) -> bool:
+    """By each measure that is given, than a training that `had` a budget and ended with the `last` validation."""
     longer = [epochs > last["epoch"] + 0.01] if epochs else []
-    longer += [budget > max(last["seconds"], state["budget"] or 0)] if budget else []
+    longer += [budget > max(last["seconds"], had or 0)] if budget else []
     return bool(longer) and all(longer)
 
 
@@ -122,9 +121,11 @@ def succeed(run: Run, plan: Plan, parent: Path | None, budget: float | None, tun
     finished = "result" in state and run.model.exists()
     if state.get("identity") == begun["identity"] and finished:
         return state
-    if state.get("identity") == begun["identity"] and "result" not in state:
+    is_alike, length = state.get("recipe") == begun["recipe"], (plan.settings.train.epochs, budget)
+    still_longer = is_alike and "earlier" in state and _is_longer(state["earlier"][-1], None, *length)
+    if "result" not in state and (state.get("identity") == begun["identity"] or still_longer):
         _shelve(run, _results(run), "The results of the unfinished model are")
-        return state
-    if finished and state.get("recipe") == begun["recipe"] and _is_longer(state, plan.settings.train.epochs, budget):
+        return state | begun
+    if finished and is_alike and _is_longer(state["result"]["history"][-1], state["budget"], *length):
         return begun | _lengthen(run, state)
     return begun | _displace(run, plan)
