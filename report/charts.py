@@ -138,5 +138,5 @@ def training_curves(figure: Figure, history: Sequence[dict[str, Any]]) -> None:
     for metric in (key for key in (*FIGURES, "AP50") if key in history[0]):
         accuracy.plot(epochs, [100 * entry[metric] for entry in history], "o-", markersize=3.5, label=metric)
     for axes, title in ((losses, "Training loss"), (accuracy, "Validation, points")):
-        axes.set(title=title, xlabel="epoch", ylim=(0, None))
+        axes.set(title=title, xlabel="epoch", ylim=(0, 1.05 * axes.dataLim.ymax or 1))
         _legend(axes)

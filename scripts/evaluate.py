@@ -22,7 +22,7 @@ def show(result: options.Json) -> None:
     if "AP" in result:
         _show_detections(result)
     if confusions := result.get("confusions"):
-        rows = [[row["label"], row["read"], row["count"]] for row in confusions]
+        rows = [[row["label"] or "(nothing)", row["read"] or "(nothing)", row["count"]] for row in confusions]
         output.show_table("The commonest confusions", ["label", "read as", "times"], rows)
     print(output.summary(result))
     if counts := ", ".join(f"{kind} {count}" for kind, count in result.get("label_errors", {}).items()):
