@@ -29,6 +29,8 @@ from nasfcos.export.checking import latency_ms
 from nasfcos.kernels import use_fast_kernels
 from nasfcos.models.backbone import Backbone
 from nasfcos.tasks import Detections, task_for
+from nasfcos.tasks.masks import as_mask
+from nasfcos.tasks.merging import as_regions
 from nasfcos.trainer.processes import Processes
 from nasfcos.trainer.training import fit
 from nasfcos.workflow import Experiment, load_detector
@@ -36,6 +38,7 @@ from nasfcos.workflow.scoring import typical
 from nasfcos.workflow.training import make_plan
 
 BATCH, RATE = 2, 4e-4
+COARSE = 16  # cells across a mask
 CPU = torch.device("cpu")
 WITHOUT = {
     "masks": ("the edge loss", patch("nasfcos.tasks.masks.EDGE_WEIGHT", 0.0)),
@@ -139,6 +142,23 @@ def memorised(args: argparse.Namespace, run: Path) -> dict[str, Any]:
     return {key: round(last[key], 4) for key in ("AP", plan.task.figure)}
 
 
+def ordering(args: argparse.Namespace) -> dict[str, Any]:
+    """Without a model. The true masks are made coarse, so that they overlap as found ones do, and get random scores."""
+    dataset, rng, found = load_dataset(args.data, task="panoptic"), np.random.default_rng(0), []
+    truth, plain = [sample.instances for sample in dataset.splits["val"]], task_for(dataset.labelling)
+    for each in truth:
+        things, stuff = each.take(rng.permutation(np.flatnonzero(~each.ignored))), each.stuff
+        masks = [
+            as_mask(mask.sampled(box, COARSE, COARSE) > 0, (box[2:] - box[:2]) / COARSE, box[:2])
+            for mask, box in zip(things.masks, things.boxes)
+        ]
+        scores, regions = np.linspace(1, 0.5, len(masks)), as_regions([*zip(stuff.labels, stuff.masks)])
+        found.append(Detections(things.boxes, scores, things.labels, as_column(masks), stuff=regions))
+    tasks = {"with": plain.fitted([sample.instances for sample in dataset.splits["train"]]), "without": plain}
+    figures = {name: task.metric(truth, found, dataset.classes, 100, 0).metrics() for name, task in tasks.items()}
+    return {f"{key} {name}": round(each[key], 4) for name, each in figures.items() for key in ("PQ", "PQ_things")}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -156,6 +176,8 @@ def main() -> None:
         print(result(f"{name}, {args.budget}: R-CNN", partial(rcnn, args, own["backbone"], own["size"])))
     if "memorised" in args.also:
         print(result(f"{name}, {args.memorising:g} epochs: eight images", partial(memorised, args, run)))
+    if "without" in args.also and args.task == "panoptic":
+        print(result(f"{name}: the order, on coarse true masks", partial(ordering, args)))
     for leave_out in (False, True) if "without" in args.also else ():
         part = f"{'without' if leave_out else 'with'} {WITHOUT[args.task][0]}"
         print(result(f"{name}, {args.epochs:g} epochs: {part}", partial(without, args, run, leave_out)))
