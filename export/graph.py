@@ -1,7 +1,6 @@
 """From PyTorch modules to ONNX graphs in standard operators."""
 
 import ast
-import gc
 import io
 import logging
 import warnings
@@ -15,6 +14,7 @@ from onnxscript import ir
 from onnxscript.optimizer import fold_constants, remove_unused_nodes
 from torch import nn
 
+from ..common.garbage import uncollected
 from ..kernels.dispatch import substituting
 from .operators import SUBSTITUTES, TRANSLATIONS
 
@@ -33,9 +33,7 @@ def _exporting() -> Iterator[None]:
         if hasattr(config, "do_not_emit_stack_traces"):
             stack.callback(setattr, config, "do_not_emit_stack_traces", config.do_not_emit_stack_traces)
             config.do_not_emit_stack_traces = True
-        if gc.isenabled():  # tracing makes millions of objects that live to its end
-            stack.callback(gc.enable)
-            gc.disable()
+        stack.enter_context(uncollected())
         yield
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..common.errors import UserError, check_format
+from ..common.garbage import uncollected
 from ..space import Architecture, to_genotype
 from ..space.genotype import parse_architecture
 
@@ -70,7 +71,8 @@ class Journal:
         whole, newline, _ = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
         self._end = len(whole + newline)
         lines = enumerate(whole.splitlines(), 1)
-        self.records = [_parse(line, base, f"{path}, line {number},") for number, line in lines if line.strip()]
+        with uncollected():
+            self.records = [_parse(line, base, f"{path}, line {number},") for number, line in lines if line.strip()]
 
     def append(self, record: Record) -> None:
         with self.path.open("ab") as file:

@@ -1,6 +1,7 @@
 """Genotypes: the JSON form of an architecture. What a genotype leaves out comes from a `base` architecture."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ FORMAT = 1
 MIN_BLOCKS = INNER_BLOCKS + 3
 MAX_WIDEN = 8
 USUAL_HEAD = {"class_depth": HEAD_LAYERS, "norm": "group", "sides": "direct"}  # what need not be said
+_shared_block = cache(Block)  # a long journal repeats the same few thousand
 
 
 def to_genotype(architecture: Architecture, base: Architecture | None = None) -> dict[str, Any]:
@@ -75,7 +77,7 @@ def _name(value: Any, where: str, valid: tuple[str, ...]) -> str:
 def _block(value: Any, index: int, taps: int) -> Block:
     where = f"block b{index + 1}"
     block = _object(value, where, ("inputs", "ops", "merge"))
-    return Block(
+    return _shared_block(
         _names(block["inputs"], f"the inputs of {where}", 2, pool_names(taps, index)),
         _names(block["ops"], f"the ops of {where}", 2, FPN_OPS),
         _name(block["merge"], f"the merge of {where}", MERGES),
