@@ -17,7 +17,6 @@ from nasfcos.search.stages import PyramidStage
 from nasfcos.settings.layers import build_settings, preset_layer
 from nasfcos.settings.run import Run
 from nasfcos.space import Architecture
-from nasfcos.tasks import Boxes
 from nasfcos.workers.capacity import Capacity
 from nasfcos.workers.cluster import ray_session
 from nasfcos.workers.pool import Pool
@@ -63,7 +62,8 @@ def main() -> None:
         while len(actors._idle) < args.workers:  # on a cluster they start side by side
             actors.wait()
         journal, pool = Journal(run.journal, base), Pool(actors, 1)
-        bench = Bench(run, settings, Boxes(), stages, None, None, journal, costs, pool, time.monotonic)
+        # Without a task, which would make every worker import PyTorch.
+        bench = Bench(run, settings, None, stages, None, None, journal, costs, pool, time.monotonic)
         start, cpu = time.monotonic(), time.process_time()
         stages[0].run(bench, Allowance(bench, stages[0], stages, args.trials))
         wall, records = time.monotonic() - start, bench.journal.records
