@@ -96,6 +96,8 @@ def rcnn(args: argparse.Namespace, backbone: str, size: int) -> dict[str, Any]:
     plain_pixels = {"image_mean": [0.0] * 3, "image_std": [1.0] * 3}  # the backbone normalises
     model = kind(Pyramid(backbone), len(dataset.classes) + 1, min_size=size, max_size=3 * size, **plain_pixels)
     model.to(memory_format=torch.channels_last).train()
+    if args.task == "keypoints":  # its loss cannot read the faster layout
+        model.roi_heads.keypoint_predictor.register_forward_hook(lambda _, __, logits: logits.contiguous())
     steps = train_for(parse_duration(args.budget), model, _examples(dataset.splits["train"]), BATCH, RATE)
     model.eval()
     with torch.no_grad():
