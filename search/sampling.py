@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain, count, takewhile
 
 from numpy.random import default_rng
 
@@ -59,12 +59,12 @@ class SampledStage(Stage):
         cache, baselines = self.cache(bench, base), self.baselines(bench.records, base)
         done = {record.name or record.sample: record for record in self.trials(bench.records, base)}
         quota, untold = allowance.quota(done), deque[Slot]()
-        position, slot = next((at, slot) for at, slot in enumerate(chain[Slot](baselines, count())) if slot not in done)
-        if isinstance(slot, int) and not quota.allows(slot):
+        finished = sum(1 for _ in takewhile(done.__contains__, chain(baselines, count())))
+        if finished >= len(baselines) and not quota.allows(finished - len(baselines)):
             return
         strategy = make_strategy(self.space(bench.limits), base, settings, partial(self.fits, bench.limits))
         # A strategy forgets what it was asked at each restart, so only the latest questions need to be asked again.
-        first_asked = position - position % strategy.span
+        first_asked = finished - finished % strategy.span
         with progress(self.title) as advance:
 
             def record(result: Record) -> None:
@@ -79,11 +79,12 @@ class SampledStage(Stage):
                     while untold[0] not in done:
                         bench.pool.wait()
                     strategy.tell(done[untold.popleft()])
-                asked = baselines[name] if name else None
-                if position >= first_asked and position and not position % strategy.span:
-                    strategy.restart()
-                if position >= first_asked and not name:  # ask
-                    asked = strategy.ask(default_rng([settings.seed, bench.stages.index(self), position]))
+                asked = None
+                if position >= first_asked:  # ask
+                    if position and not position % strategy.span:
+                        strategy.restart()
+                    rng = default_rng([settings.seed, bench.stages.index(self), position])
+                    asked = baselines[name] if name else strategy.ask(rng)
                 if not (design := done[slot].architecture if slot in done else asked):
                     log.info(f"No further design within the limits was found after {sample} samples.")
                     break
