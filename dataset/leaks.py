@@ -41,14 +41,18 @@ def without_leaks(splits: Splits, split: str, problems: Problems) -> Splits:
     return splits | {"train": tuple(train)}
 
 
+def like_training(samples: Sequence[Sample], splits: Splits) -> list[Sample]:
+    """Those that look like a training image or, since plates look alike anyway, that have the text of one."""
+    if subjects := {sample.subject for sample in splits.get("train", ())} - {""}:
+        return [sample for sample in samples if sample.subject in subjects]
+    return look_alikes(samples, splits["train"]) if "train" in splits else []
+
+
 def note_overlaps(splits: Splits, problems: Problems) -> None:
-    for split in _scored(splits) if "train" in splits else []:
-        if subjects := {sample.subject for sample in splits["train"]} - {""}:  # plates look alike anyway
-            for sample in (sample for sample in splits[split] if sample.subject in subjects):
-                problems.note(f"Images in {split} whose text is also in train, kept", sample.path)
-            continue
-        for sample in look_alikes(splits[split], splits["train"]):
-            problems.note(f"Images in {split} that look like a training image, kept", sample.path)
+    for split in _scored(splits):
+        for sample in like_training(splits[split], splits):
+            likeness = "whose text is also in train" if sample.subject else "that look like a training image"
+            problems.note(f"Images in {split} {likeness}, kept", sample.path)
     val, test = splits.get("val", ()), splits.get("test", ())
     digests, copies = {sample.digest for sample in val}, _augmented_copies(test, val)
     for sample in test:

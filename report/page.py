@@ -52,7 +52,7 @@ def _evaluation(model: str | None, folder: Path) -> dict[str, Any] | None:
     if not metrics:
         return None
     drawn = {kind: pictures(f"{kind}/*.jpg", "image/jpeg") for kind in ("samples", "worst")}
-    unstated = dict.fromkeys(["interval", "precision", "recall"])  # by release 0.2
+    unstated = dict.fromkeys(["interval", "precision", "recall", "like_training"])  # by release 0.2
     drawn["crops"] = pictures("worst_crops.jpg", "image/jpeg")
     return unstated | metrics | drawn | {"plots": pictures("precision_recall.png", "image/png")}
 

@@ -183,6 +183,19 @@ def test_a_moved_copy_of_data_that_the_run_had_split_is_the_runs_own(scenes, tmp
     assert (metrics["split"], metrics["images"], metrics["own"]) == ("val", len(held(run)), True)
 
 
+def test_the_report_says_how_many_test_images_look_like_training_ones(scenes, tmp_path):
+    run, data = tmp_path / "run", tmp_path / "data"
+    train, _, test = (part_of(scenes, data / split, split, 4) for split in ("train", "val", "test"))
+    original, twin = (min(path for path in folder.iterdir() if path.suffix != ".json") for folder in (train, test))
+    Image.open(original).point(lambda level: 0.9 * level).save(twin)
+    nasfcos("train", "--run", run, "--data", data, *BRIEF)
+    assert [nasfcos("eval", "--run", run, "--split", each, QUIET)["like_training"] for each in ("val", "test")] == [
+        0,
+        1,
+    ]
+    assert "1 of them look almost like a training image" in Experiment(run).report().path.read_text()
+
+
 def test_hints_work_as_typed(scenes, tmp_path):
     def follow(output):
         return call(*shlex.split(output.rpartition("Next: nasfcos ")[2]))

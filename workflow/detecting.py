@@ -16,6 +16,7 @@ from ..common.hashing import digest, file_digest
 from ..common.log import log
 from ..dataset import Labelling, Sample, fingerprint
 from ..dataset.boxes import as_xywh
+from ..dataset.leaks import like_training
 from ..inference.coco_forms import details, segments
 from ..inference.prediction import predict_source
 from ..inference.reader import Reader, WholeImage
@@ -106,6 +107,7 @@ def evaluate(
             "crowded": crowded_metrics(scoring.truth, detections, dataset.classes, limit),
             "task": task.labelling.task,
             "split": split,
+            "like_training": len(like_training(samples, dataset.splits)) if scoring.on_own_data else None,
             "max_detections": limit,
             "confidence": detector.confidence,
             "folder": str(folder),

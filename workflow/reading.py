@@ -14,6 +14,7 @@ from ..common.hashing import digest, file_digest
 from ..common.log import log
 from ..dataset import Sample, fingerprint
 from ..dataset.boxes import box_ious
+from ..dataset.leaks import like_training
 from ..dataset.sampling import evenly_spaced
 from ..dataset.texts import Crop, crops_of
 from ..export.checking import TOLERANCES, check_agreement, check_drop, latency_ms
@@ -88,7 +89,8 @@ def read_scenes(reader: Reader, samples: Sequence[Sample], detections: Iterable[
 
 def evaluate_reader(context: Context, reader: Reader, sha256: str, asked: str | None, pictures: bool) -> dict[str, Any]:
     with (run := context.run).locked():
-        _, split, samples, own = scored_split(context, reader, "text", asked, ("test", "val"))
+        dataset, split, samples, own = scored_split(context, reader, "text", asked, ("test", "val"))
+        familiar = len(like_training(samples, dataset.splits)) if own else None
         readings, settings = Readings(crops := _labelled(samples), reader.of_crops(crops)), reader.settings
         trained = context.as_trained({})
         own &= run.model.exists() and sha256 == file_digest(run.model)
@@ -100,6 +102,7 @@ def evaluate_reader(context: Context, reader: Reader, sha256: str, asked: str | 
             "task": "text",
             "split": split,
             "images": len(samples),
+            "like_training": familiar,
             "pattern": reader.pattern,
             "folder": str(folder),
             "model_sha256": sha256,
