@@ -147,6 +147,7 @@ class TrainSettings:
     frozen_stride: int = within(4, 0, 32)
     frozen_steps: int | None = within(None, 0)  # for which the whole backbone is frozen
     frozen_norm: bool = True
+    score: Literal["centerness", "iou"] = "centerness"  # what it learns to tell of a box, beside its class
     flip: bool = True
     zoom: float = within(1.4, 1, 4)
     mosaic: float = within(0.4, 0, 1)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map
 
 from ..dataset import Instances, Labelling
-from ..settings.schema import DetectSettings
+from ..settings.schema import DetectSettings, TrainSettings
 from ..space import Architecture
 
 # Each term's sum over a batch, and its divisor. They stay apart so that batches and processes can divide once.
@@ -32,6 +32,10 @@ class Task(ABC):
 
     def fitted(self, truth: Sequence[Instances]) -> Self:
         """With whatever it learns from the training labels alone."""
+        return self
+
+    def for_training(self, settings: TrainSettings) -> Self:
+        """With the criterion of a full training. Trials keep the usual one, so that their rewards compare."""
         return self
 
     @abstractmethod

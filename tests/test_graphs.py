@@ -20,6 +20,7 @@ from nasfcos.engine.groups import Recipe, parameter_groups
 from nasfcos.engine.learner import Learner
 from nasfcos.kernels import use_fast_kernels
 from nasfcos.models.network import Cached, build
+from nasfcos.settings.schema import TrainSettings
 from nasfcos.tasks import Boxes, stack_targets, task_for
 
 STEPS = EAGER_CALLS + 4
@@ -115,10 +116,11 @@ def test_replayed_steps_train_as_eager_ones_do(architecture):
     assert Recording.replays == STEPS - EAGER_CALLS
 
 
-@pytest.mark.parametrize("name", ["masks", "keypoints", "panoptic"])
-def test_replayed_steps_of_other_tasks_train_as_eager_ones_do(shapes, name):
+@pytest.mark.parametrize("name, score", [("masks", "iou"), ("keypoints", "centerness"), ("panoptic", "centerness")])
+def test_replayed_steps_of_other_tasks_train_as_eager_ones_do(shapes, name, score):
     dataset = load_dataset(shapes, task=name)
-    task, design = task_for(dataset.labelling), replace(FCOS, strides=(8, 16, 32))
+    task = task_for(dataset.labelling).for_training(TrainSettings(score=score))
+    design = replace(FCOS, strides=(8, 16, 32))
     views = [task.targets(fixed_view(sample, 64).instances, design, 64, 64) for sample in dataset.splits["train"]]
     model = build(design, dataset.classes, Cached(design.taps, has_pyramid=False), task.head)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.ops import generalized_box_iou_loss, sigmoid_focal_loss
+from torchvision.ops import box_iou, generalized_box_iou_loss, sigmoid_focal_loss
 
 from nasfcos.dataset import Instances
 from nasfcos.models.head import Predictions
@@ -110,12 +110,41 @@ def test_loss_equals_torchvisions():
     assert torch.isclose(sums[1], (generalized_box_iou_loss(got, want) * centerness).sum())
 
 
-def test_a_batch_without_objects_has_a_finite_loss_and_gradient():
+def test_the_iou_aware_loss_and_its_gradients_equal_those_of_the_decoded_scores_and_boxes():
+    found = targets([[5, 8, 40, 50], [30, 2, 60, 20], [0, 50, 20, 64]], [False, False, True], size=64)
+    count, positive = len(found.labels), found.labels > 0
+    outputs = 3 * torch.randn(1, count, 3), found.distances * (torch.rand(1, count, 4) + 0.5), torch.randn(1, count)
+    outputs = [output.double().requires_grad_() for output in outputs]
+    predictions, wanted = Predictions(*outputs), Targets(found.labels[None], found.distances[None].double())
+    (boxes,), (scores,) = decode(predictions, 64, 64, STRIDES)
+    (truth,), _ = decode(predictions._replace(distances=wanted.distances), 64, 64, STRIDES)
+    soft = torch.zeros_like(scores)
+    soft[positive, found.labels[positive].long() - 1] = box_iou(boxes, truth).diag()[positive].detach()
+    each = -(soft * scores.log() + (1 - soft) * (1 - scores).log()) * (scores - soft) ** 2
+    expected = each[found.labels != IGNORED].sum()
+
+    total, divisor = fcos_losses(predictions, wanted, iou_aware=True)["focal"]
+    assert torch.isclose(total, expected) and torch.isclose(divisor, soft.sum())
+    got, want = (torch.autograd.grad(loss, outputs, materialize_grads=True) for loss in (total, expected))
+    torch.testing.assert_close(got, want)
+
+
+@pytest.mark.parametrize("classes, centerness", [(200, 200), (-200, -200), (200, -200), (-200, 200)])
+def test_the_iou_aware_loss_of_certain_outputs_is_finite(classes, centerness):
+    logits = [
+        torch.full(shape, float(x), requires_grad=True) for shape, x in (((1, 2, 2), classes), ((1, 2), centerness))
+    ]
+    wanted = Targets(torch.tensor([[1, 0]]), torch.ones(1, 2, 4))
+    total, _ = fcos_losses(Predictions(logits[0], torch.ones(1, 2, 4), logits[1]), wanted, iou_aware=True)["focal"]
+    assert 0 < total < math.inf and all(each.isfinite().all() for each in torch.autograd.grad(total, logits))
+
+
+@pytest.mark.parametrize("iou_aware", [False, True])
+def test_a_batch_without_objects_has_a_finite_loss_and_gradient(iou_aware):
     found = targets([], size=64)
     predictions = Predictions(*(torch.rand(1, len(found.labels), *n).requires_grad_() for n in ([2], [4], [])))
-    terms = torch.stack(
-        [*mean_losses(fcos_losses(predictions, Targets(found.labels[None], found.distances[None]))).values()]
-    )
+    wanted = Targets(found.labels[None], found.distances[None])
+    terms = torch.stack([*mean_losses(fcos_losses(predictions, wanted, iou_aware)).values()])
     terms.sum().backward()
-    assert terms[0] > 0 and terms[1:].tolist() == [0, 0]
+    assert terms[0] > 0 and not terms[1:].any()
     assert all(tensor.grad.isfinite().all() for tensor in predictions)

@@ -54,10 +54,8 @@ def build_learner(plan: Plan, processes: Processes, device: torch.device) -> Lea
         backbone.body = backbone.body if train.frozen_norm else convert_sync_batchnorm(backbone.body)
     lr = train.lr * batch_scale(train.batch * processes.count)
     groups = parameter_groups(model, Recipe(lr, train.muon_lr_ratio, train.weight_decay, _recipe(plan, model)[0]))
-    dtype = pick_dtype(settings.precision, device)
-    return Learner(
-        model, plan.task.criterion, groups, train.averaging, dtype, train.clip, graphs=settings.kernels == "fast"
-    )
+    dtype, criterion = pick_dtype(settings.precision, device), plan.task.for_training(train).criterion
+    return Learner(model, criterion, groups, train.averaging, dtype, train.clip, graphs=settings.kernels == "fast")
 
 
 class Course(NamedTuple):

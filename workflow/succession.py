@@ -47,7 +47,8 @@ def _identity(plan: Plan, *options: object) -> str:
     if isinstance(plan, ReaderPlan):
         texts, recipe = [crop.text for crop in crops_of([*plan.train, *plan.val])], replace(settings.text, pattern=None)
         return digest(_design(plan), *data, texts, asdict(settings.train), asdict(recipe), settings.seed, options)
-    choices = asdict(settings.train), asdict(settings.head), settings.seed, backbone_identity(settings.backbone)
+    train = {key: value for key, value in asdict(settings.train).items() if (key, value) != ("score", "centerness")}
+    choices = train, asdict(settings.head), settings.seed, backbone_identity(settings.backbone)
     usual = replace(plan.architecture, strides=PyramidSettings().strides, fpn="fcos")
     labelling = [] if plan.task.labelling == Labelling() else [asdict(plan.task.labelling)]
     return digest(to_genotype(plan.architecture, usual), *data, choices, options, *labelling)

@@ -1,8 +1,8 @@
 """Detection of boxes, as FCOS does it. The tasks that find more than a box build on it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from ...dataset import Instances
 from ...models.head import Head
 from ...models.task_heads import head_for
-from ...settings.schema import DetectSettings
+from ...settings.schema import DetectSettings, TrainSettings
 from ...space import Architecture
 from ..detections import Detections, Sight
 from ..task import Losses, Task
@@ -21,12 +21,17 @@ from .nms import suppress
 from .targets import assign
 
 
+@dataclass(frozen=True)
 class Boxes(Task):
+    iou_aware: bool = False
     outputs: ClassVar[dict[str, str]] = {  # of `decode`, as an exported file describes them
         "boxes": "(batch, locations, 4) left, top, right and bottom in the input's pixels.",
         "scores": "(batch, locations, classes) from 0 to 1. "
         "Keep those that reach `confidence`, and apply NMS to each class.",
     }
+
+    def for_training(self, settings: TrainSettings) -> Self:
+        return replace(self, iou_aware=settings.score == "iou")
 
     def head(self, architecture: Architecture, classes: int) -> Head:
         return head_for(self.labelling, architecture, classes)
@@ -35,7 +40,7 @@ class Boxes(Task):
         return assign(instances, height, width, architecture.strides, architecture.reach)
 
     def criterion(self, predictions: Any, targets: Any) -> Losses:
-        return fcos_losses(predictions, targets)
+        return fcos_losses(predictions, targets, self.iou_aware)
 
     def decode(self, predictions: Any, architecture: Architecture, height: int, width: int) -> tuple[Tensor, ...]:
         return decode(predictions, height, width, architecture.strides)
