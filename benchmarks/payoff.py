@@ -77,6 +77,7 @@ def main() -> None:
     parser.add_argument("--splits", nargs="+", default=["test"], help="whose images score the models together")
     parser.add_argument("--peer", type=Path, help="a folder with peer.onnx and its predictions, as SPLIT.json")
     parser.add_argument("--peer-size", type=int, help="the longer side at which the peer was trained")
+    parser.add_argument("--shorter", help="the budget of an earlier `auto` in these runs, as the rival of this one")
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results") / "payoff.jsonl")
     args = parser.parse_args()
     dataset, result = load_dataset(args.data), partial(kept, args.results)
@@ -95,8 +96,12 @@ def main() -> None:
         else:
             run, rival = Run(args.runs / f"{stem}-auto"), (plain := Run(args.runs / f"{stem}-fcos")).model
             print(result(f"{name}: auto", partial(trained, args, run, shape, seed, "auto")))
-            print(result(f"{name}: fcos", partial(trained, args, plain, shape, seed, *PLAIN)))
-        print(result(f"{name}: against {'the peer' if args.peer else 'fcos'}", partial(compared, scored, rival, run)))
+            if args.shorter:
+                rival = Run(args.runs / f"{args.data.name}-{args.shorter}-{seed}-auto").model
+            else:
+                print(result(f"{name}: fcos", partial(trained, args, plain, shape, seed, *PLAIN)))
+        against = "the peer" if args.peer else args.shorter or "fcos"
+        print(result(f"{name}: against {against}", partial(compared, scored, rival, run)))
 
 
 if __name__ == "__main__":

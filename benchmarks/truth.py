@@ -14,6 +14,7 @@ from harness import kept, nasfcos
 from scipy.stats import kendalltau
 
 from nasfcos.cache.several import Caches
+from nasfcos.dataset import load_dataset
 from nasfcos.proxy.jobs import Job
 from nasfcos.proxy.worker import Worker
 from nasfcos.settings.layers import build_settings, preset_layer
@@ -48,18 +49,20 @@ DESIGNS = {
 LENGTHS = 1, 2, 4  # of the proxies, in trials
 
 
-def trained(args: argparse.Namespace, run: Path, design: Architecture, seed: int) -> dict[str, Any]:
+def trained(args: argparse.Namespace, run: Path, design: Architecture, seed: int, *changes: str) -> dict[str, Any]:
     run.mkdir(parents=True, exist_ok=True)
     (genotype := run / "design.json").write_text(json.dumps(to_genotype(design) | {"settings": design.settings()}))
     words = "--data", args.data, "--genotype", genotype, "--budget", args.budget, "--seed", seed, "--preset", "cpu"
-    last = nasfcos("train", "--run", run, *words, "train.validations=1")[0]["history"][-1]
-    ap = nasfcos("eval", "--run", run, "--split", "val", "--no-pictures")[0]["AP"]
+    last = nasfcos("train", "--run", run, *words, "train.validations=1", *changes)[0]["history"][-1]
+    if last["val_images"] < len(load_dataset(args.data).splits["val"]):  # a slow model's budget allows only a sample
+        last |= nasfcos("eval", "--run", run, "--split", "val", "--no-pictures")[0]
+    return {"AP": round(last["AP"], 4), "epochs": last["epoch"]}
+
+
+def timed(args: argparse.Namespace, run: Path, design: Architecture, seed: int) -> dict[str, Any]:
+    figures = trained(args, run, design, seed)
     exported = nasfcos("export", "--run", run, "--fixed", "--images", 2, "--max-drop", 100)[0] if not seed else None
-    return {
-        "AP": round(ap, 4),
-        "epochs": last["epoch"],
-        "ms": exported and round(exported["rows"][-1]["latency_ms"], 1),
-    }
+    return figures | {"ms": exported and round(exported["rows"][-1]["latency_ms"], 1)}
 
 
 def proxies(args: argparse.Namespace, design: Architecture) -> dict[str, Any]:
@@ -93,7 +96,7 @@ def main() -> None:
         name, lines = f"{args.data.name}, {args.budget}: {name}", []
         for seed in range(2 if number < 2 else 1):
             run = args.runs / f"{args.data.name}-{number}-{seed}"
-            lines.append(kept(args.results, f"{name}, seed {seed}", partial(trained, args, run, design, seed)))
+            lines.append(kept(args.results, f"{name}, seed {seed}", partial(timed, args, run, design, seed)))
         aps.append(sum(line["AP"] for line in lines) / len(lines))
         figures.append(kept(args.results, f"{name}, proxies", partial(proxies, args, design))["proxies"])
         print(name, *(f"AP {100 * line['AP']:.1f}" for line in lines), f"{lines[0]['ms']} ms", sep=", ", flush=True)
