@@ -30,6 +30,11 @@ def standardise(pixels: Tensor, mean: Tensor, std: Tensor) -> Tensor:
     return nchw((x.flatten(2) - mean.flatten().repeat(width)).div_(std.flatten().repeat(width)).view(x.shape))
 
 
+def softmax(logits: Tensor) -> Tensor:
+    """Over a short last axis, which PyTorch does not vectorise on a CPU. ONNX Runtime prefers it last."""
+    return logits.movedim(-1, 0).softmax(0).movedim(0, -1) if logits.is_cpu and runs_fast() else logits.softmax(-1)
+
+
 @dispatched
 def conv2d(
     x: Tensor,

@@ -89,7 +89,7 @@ class Head(nn.Module):
         if self.scales is None:
             bins = boxes[..., :sides].unflatten(-1, (4, BINS))
             values = torch.linspace(*LOG_RANGE, BINS, dtype=bins.dtype, device=bins.device)
-            distances = (bins.softmax(-1) * values).sum(-1).exp()
+            distances = (kernels.softmax(bins) * values).sum(-1).exp()
             return DistributedPredictions(classes[..., :count], distances, centerness, bins), others
         scales = torch.cat([scale.expand(x.shape[2] * x.shape[3], 1) for scale, x in zip(self.scales, for_boxes)])
         distances = (boxes[..., :4] * scales).clamp(max=MAX_LOG_DISTANCE).exp()

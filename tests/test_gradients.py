@@ -5,7 +5,7 @@ import platform
 
 import pytest
 import torch
-from gradients import assert_layer_matches_float64, feature_map, relative_error
+from gradients import assert_layer_matches_float64, assert_matches_reference, feature_map, relative_error
 from torch import nn
 from torch.nn import functional as F
 
@@ -179,3 +179,8 @@ def test_checking_happens_once_and_leaves_no_trace(monkeypatch, caplog):
     assert len(checks) == 2  # with gradients, and without
     assert torch.equal(first, stock) and torch.equal(second, stock)
     assert torch.equal(state, torch.get_rng_state()) and layer.weight.grad is None and not caplog.messages
+
+
+def test_the_softmax_over_a_sides_bins():
+    logits = torch.randn(2, 9, 4, 12, generator=torch.Generator().manual_seed(0))
+    assert_matches_reference(kernels.softmax, lambda x: x.softmax(-1), logits, tolerance=1e-5)

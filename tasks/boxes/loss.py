@@ -58,8 +58,9 @@ def _distribution(logits: Tensor, distances: Tensor) -> Tensor:
     """Each location's cross-entropy with the two bins around each side, weighted so that their mean is that side."""
     low, high = LOG_RANGE
     place = ((distances.log() - low) * ((BINS - 1) / (high - low))).clamp(0, BINS - 1)
-    shares = (1 - (place[..., None] - torch.arange(BINS, device=place.device)).abs()).clamp(min=0)
-    return -(shares * logits.log_softmax(-1)).sum(-1).mean(-1)
+    # The bins go first, as a CPU does not vectorise over so short a last axis.
+    shares = (1 - (place - torch.arange(BINS, device=place.device).view(-1, 1, 1, 1)).abs()).clamp(min=0)
+    return -(shares * logits.movedim(-1, 0).log_softmax(0)).sum(0).mean(-1)
 
 
 def fcos_losses(predictions: Predictions | DistributedPredictions, targets: Targets, iou_aware: bool = False) -> Losses:
