@@ -111,8 +111,13 @@ def fronts(figure: Figure, found: Findings) -> None:
             standing.architecture: (limits.cost(standing.architecture)["latency"], scale * standing.merit)
             for standing in board
         }
-        _dots(axes, list(place.values()), color=GREY)
-        best = [place[standing.architecture] for standing in reversed(front(board, limits))]
+        # Halving drops designs early, and their AP does not compare with that of the others.
+        steps = board[0].record.steps
+        even = [standing for standing in board if standing.record.steps == steps]
+        dropped = [place[standing.architecture] for standing in board if standing.record.steps != steps]
+        _dots(axes, [place[standing.architecture] for standing in even], color=GREY)
+        _dots(axes, dropped, color=GREY, fillstyle="none", label="trained for less")
+        best = [place[standing.architecture] for standing in reversed(front(even, limits))]
         axes.step(*zip(*best), "o-", where="post", color=BLUE, markersize=4, label="front")
         for standing in board:
             if standing.name in BUILT_IN:

@@ -45,7 +45,8 @@ class HalvingStage(Stage):
     def verdict(self, board: Sequence[Standing], limits: Limits) -> dict[str, Any] | None:
         if not (winner := next((each for each in board if limits.allows(each.architecture)), None)):
             return None
-        outcome = f"led {len(board) - 1} other designs" if len(board) > 1 else "was the only design that time allowed"
+        count = len(board)
+        outcome = f"was the best of the last {count} designs" if count > 1 else "was the only design that time allowed"
         return {
             "outcome": "unproven",
             "headline": f"In screening, {winner.name} {outcome}. Only full trainings can show a gain.",
