@@ -1,6 +1,6 @@
-"""Varied architectures, each trained for the same time, and how well trials on cached features rank them. It resumes.
+"""Varied architectures, each trained for the same time and tried on cached features. It resumes.
 
-Pin it to one core. Several copies can share the work, each with its own --only.
+Pin it to one core. Copies can share the work, each with its own --only and --runs. ranking.py reads the results.
 """
 
 import argparse
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from harness import kept, nasfcos
-from scipy.stats import kendalltau
 
 from nasfcos.cache.several import Caches
 from nasfcos.dataset import load_dataset
@@ -89,7 +88,6 @@ def main() -> None:
     parser.add_argument("--budget", default="10m")
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results") / "truth.jsonl")
     args = parser.parse_args()
-    aps, figures = [], []
     for number, (name, design) in enumerate(list(DESIGNS.items())[: args.designs]):
         if args.only and number not in args.only:
             continue
@@ -97,11 +95,8 @@ def main() -> None:
         for seed in range(2 if number < 2 else 1):
             run = args.runs / f"{args.data.name}-{number}-{seed}"
             lines.append(kept(args.results, f"{name}, seed {seed}", partial(timed, args, run, design, seed)))
-        aps.append(sum(line["AP"] for line in lines) / len(lines))
-        figures.append(kept(args.results, f"{name}, proxies", partial(proxies, args, design))["proxies"])
+        kept(args.results, f"{name}, proxies", partial(proxies, args, design))
         print(name, *(f"AP {100 * line['AP']:.1f}" for line in lines), f"{lines[0]['ms']} ms", sep=", ", flush=True)
-    for proxy in figures[0] if len(aps) > 2 else ():
-        print(f"{proxy}: tau {kendalltau([each[proxy] for each in figures], aps)[0]:.2f}")
 
 
 if __name__ == "__main__":
