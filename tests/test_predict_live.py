@@ -57,6 +57,7 @@ def server(tmp_path, monkeypatch):
 
 def test_results_arrive_while_a_stream_runs_and_ctrl_c_keeps_them(server):
     lines = Path("predictions/stream/predictions.jsonl")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
     class Watching(WhiteFinder):
         def detect(self, images, floor=0):

@@ -1,6 +1,8 @@
 """The search over backbones, sizes, necks and heads."""
 
+import re
 import shutil
+from base64 import b64decode
 from dataclasses import replace
 
 import pytest
@@ -91,7 +93,10 @@ def test_the_spaces_do_not_share_a_run_and_a_limit_can_leave_no_backbone(done, r
 
 def test_the_report_names_the_backbones(done):
     nasfcos("report", "--run", done[1])
-    assert all(name in (done[1] / "report.html").read_text(encoding="utf-8") for name in BACKBONES[:3])
+    page = (done[1] / "report.html").read_text(encoding="utf-8")
+    assert all(name in page for name in BACKBONES[:3]) and "Each seed" not in page
+    chart = re.search(r'base64,([^"]+)" alt="Accuracy against latency"', page)[1]
+    assert b"trained for less" in b64decode(chart)
 
 
 def test_a_named_backbone_is_the_only_contender_with_any_preset(tmp_path):
