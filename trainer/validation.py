@@ -1,6 +1,7 @@
 """Scores a model while it trains, in the pixels of its input."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from itertools import groupby, islice
 from operator import attrgetter
@@ -44,6 +45,8 @@ def _metric(model: Any, plan: Plan, samples: Sequence[Sample]) -> Metric:
 
 def validate(model: Any, plan: Plan, images: int) -> dict[str, Any]:
     """On an even sample of the validation images. Where these show no object, training images set the confidence."""
+    model = deepcopy(model)
+    model.backbone = model.backbone.folded()  # as a loaded model's is, since bf16 rounds the two forms differently
     samples = evenly_spaced(plan.val, images)
     samples += [] if _with_objects(samples) else _with_objects(plan.val)
     metric = _metric(model, plan, samples)
