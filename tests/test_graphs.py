@@ -116,7 +116,9 @@ def test_replayed_steps_train_as_eager_ones_do(architecture):
     assert Recording.replays == STEPS - EAGER_CALLS
 
 
-@pytest.mark.parametrize("name, score", [("masks", "iou"), ("keypoints", "centerness"), ("panoptic", "centerness")])
+@pytest.mark.parametrize(
+    "name, score", [("masks", "centerness"), ("masks", "iou"), ("keypoints", "centerness"), ("panoptic", "centerness")]
+)
 def test_replayed_steps_of_other_tasks_train_as_eager_ones_do(shapes, name, score):
     dataset = load_dataset(shapes, task=name)
     task = task_for(dataset.labelling).for_training(TrainSettings(score=score))

@@ -146,5 +146,5 @@ def test_a_batch_without_objects_has_a_finite_loss_and_gradient(iou_aware):
     wanted = Targets(found.labels[None], found.distances[None])
     terms = torch.stack([*mean_losses(fcos_losses(predictions, wanted, iou_aware)).values()])
     terms.sum().backward()
-    assert terms[0] > 0 and not terms[1:].any()
+    assert terms[0] > 0 and terms[1:].tolist() == ([0] if iou_aware else [0, 0])
     assert all(tensor.grad.isfinite().all() for tensor in predictions)
