@@ -37,19 +37,25 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            alike = defaultdict(list)  # filters of one shape share their matrix products
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    alike[weight.shape].append(weight)
-            for weights in alike.values():
-                directions = torch.stack([self._direction(weight, weight.grad) for weight in weights])
-                updates = orthogonalised(directions.flatten(2).to(self.dtype)).reshape(directions.shape)
-                for weight, update in zip(weights, updates):
-                    weight.sub_(group["lr"] * (update + group["weight_decay"] * weight))
+            if not (weights := [weight for weight in group["params"] if weight.grad is not None]):
+                continue
+            updates, alike = self._directions(weights), defaultdict(list)
+            for update in updates:  # filters of one shape share their matrix products
+                # The order of a row's values does not matter, so they are taken as they lie in memory.
+                rows = update.as_strided((len(update), length := update[0].numel()), (length, 1))
+                alike[rows.shape].append(rows)
+            for matrices in alike.values():
+                moved = orthogonalised(torch.stack(matrices).to(self.dtype)).to(matrices[0].dtype).contiguous()
+                torch._foreach_copy_(matrices, moved.unbind())
+            torch._foreach_add_(updates, weights, alpha=group["weight_decay"])
+            torch._foreach_mul_(updates, group["lr"])
+            torch._foreach_sub_(weights, updates)
 
-    def _direction(self, weight: Tensor, gradient: Tensor) -> Tensor:
+    def _directions(self, weights: list[Any]) -> list[Tensor]:
         """Nesterov's momentum."""
-        state = self.state[weight]
-        if not state:
-            state["momentum"] = torch.zeros_like(weight)
-        return torch.lerp(gradient, state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients, momenta = [weight.grad for weight in weights], [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        return list(torch._foreach_lerp(gradients, momenta, MOMENTUM))
