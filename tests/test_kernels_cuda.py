@@ -51,6 +51,13 @@ def norm_args(shape, dtype=torch.float32, group=2):
     return (random_map(*shape) + parameter(shape[1], 1, 1) + 3).to(dtype), norm
 
 
+def batch_norm_args(shape, dtype=torch.float32):
+    norm = nn.BatchNorm2d(shape[1], device=DEVICE)
+    for tensor in (norm.weight, norm.bias, norm.running_mean):
+        nn.init.normal_(tensor)
+    return norm_args(shape, dtype)[0], norm
+
+
 def resize_args(shape, dtype=torch.float32):
     return random_map(*shape, dtype=dtype), (2 * shape[2], 2 * shape[3] - 1)
 
@@ -63,6 +70,7 @@ ARGUMENTS = {
     "deform_conv": deform_args,
     "depthwise_conv": depthwise_args,
     "group_norm_relu": norm_args,
+    "batch_norm_relu": batch_norm_args,
     "resize": resize_args,
     "pair_sum": pair_sum_args,
 }
@@ -270,7 +278,14 @@ def compile_for_h100(dtype, channels, group):
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    types = {torch.float32: "*fp32", torch.bfloat16: "*bf16", torch.float16: "*fp16", int: "i32", float: "fp32"}
+    types = {
+        torch.float32: "*fp32",
+        torch.bfloat16: "*bf16",
+        torch.float16: "*fp16",
+        torch.int64: "*i64",
+        int: "i32",
+        float: "fp32",
+    }
     options, compiled = {"group_norm_relu": {"group": group}, "depthwise_conv": {"size": 5}}, []
 
     def compile_only(function, *args, **_):

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from .deform import deform_conv
 from .depthwise import depthwise_conv
-from .norm import group_norm_relu
+from .norm import batch_norm_relu, group_norm_relu
 from .products import pair_sum, resize
 
-__all__ = ["deform_conv", "depthwise_conv", "group_norm_relu", "pair_sum", "resize", "supports"]
+__all__ = ["batch_norm_relu", "deform_conv", "depthwise_conv", "group_norm_relu", "pair_sum", "resize", "supports"]
 
 MAX_PIXELS = 2**30  # kernels count a batch's pixels in 32 bits, and its elements in 64
 

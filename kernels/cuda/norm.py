@@ -1,11 +1,11 @@
-"""Group norm with its ReLU. PyTorch's converts channels-last maps to NCHW and, under autocast, to float32.
+"""Group and batch norm with their ReLU. PyTorch's group norm converts maps to NCHW and, under autocast, to float32.
 
 Each direction takes three steps: two sums for each channel over spans of an image, the pooling of those sums within
 a group, and a pass that writes the result. The fewer the images, the more spans each has, so one image fills a GPU.
 `sums` is (images, spans, 2, channels); what is pooled is (images, 2, channels), equal within a group.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -19,7 +19,7 @@ from .tiles import TILE_CHANNELS, TILE_PIXELS, channel_tiles, load_row, load_til
 
 SPANS_A_BATCH = 1024
 # One program holds all the sums of a group.
-MAX_SPANS, MAX_GROUP = tl.constexpr(128), 32
+MAX_SPANS, BATCH_SPANS, MAX_GROUP = tl.constexpr(128), tl.constexpr(1024), 32
 
 
 @helper
@@ -42,7 +42,7 @@ def _group_sums(
 ) -> tuple[tl.tensor, ...]:
     """On a grid of (images, groups): the group's channels, which of them exist, and both sums over the whole image."""
     channel, member = tl.program_id(1) * GROUP + tl.arange(0, LANES), tl.arange(0, LANES) < GROUP
-    span = tl.arange(0, MAX_SPANS)[:, None]
+    span = tl.arange(0, BATCH_SPANS if GROUP == 1 else MAX_SPANS)[:, None]
     address = sums + (tl.program_id(0).to(tl.int64) * spans + span) * 2 * CHANNELS + channel[None, :]
     present = (span < spans) & member[None, :]
     first, second = tl.load(address, present, other=0.0), tl.load(address + CHANNELS, present, other=0.0)
@@ -83,6 +83,10 @@ def _pool_moments(
     x: tl.tensor,
     sums: tl.tensor,
     stats: tl.tensor,
+    running_mean: tl.tensor,
+    running_var: tl.tensor,
+    batches: tl.tensor,
+    momentum: float,
     eps: float,
     spans: int,
     area: int,
@@ -99,6 +103,12 @@ def _pool_moments(
     within, between = squares / area - drift * drift, tl.where(member, means - mean, 0.0)
     variance = tl.maximum(tl.sum(within + between * between, 0) / GROUP, 0.0)
     _store_pooled(stats, channel, member, mean, 1 / tl.sqrt(variance + eps), CHANNELS)
+    if batches is not None:
+        old_mean, old_var = tl.load(running_mean + channel), tl.load(running_var + channel)
+        tl.debug_barrier()
+        tl.store(running_mean + channel, (1 - momentum) * old_mean + momentum * mean)
+        tl.store(running_var + channel, (1 - momentum) * old_var + momentum * variance * area / (area - 1))
+        tl.atomic_add(batches, 1, tl.program_id(1) == 0)
 
 
 @kernel
@@ -195,7 +205,8 @@ class _Plan:
     def __init__(self, x: Tensor, groups: int) -> None:
         images, height, width, channels = x.shape
         area, group = height * width, channels // groups
-        spans, span_length = split_pixels(area, min(MAX_SPANS.value, triton.cdiv(SPANS_A_BATCH, images)))
+        most = (BATCH_SPANS if group == 1 else MAX_SPANS).value
+        spans, span_length = split_pixels(area, min(most, triton.cdiv(SPANS_A_BATCH, images)))
         self.span_grid, self.span_sizes = (images, spans, channel_tiles(channels)), (span_length, area, channels)
         self.group_grid = images, groups
         self.group_sizes = spans, area, channels, group, triton.next_power_of_2(group)
@@ -209,13 +220,22 @@ class _Plan:
         launch(function, self.group_grid, *args, *self.group_sizes)
 
 
+class Running(NamedTuple):
+    """A batch norm's statistics, which the forward pass updates."""
+
+    mean: Tensor | None = None
+    variance: Tensor | None = None
+    batches: Tensor | None = None
+    momentum: float = 0.0
+
+
 class GroupNormRelu(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, gains: Tensor, biases: Tensor, groups: int, eps: float) -> Tensor:
+    def forward(ctx: Any, x: Tensor, gains: Tensor, biases: Tensor, groups: int, eps: float, kept: Running) -> Tensor:
         x = nhwc(x)
         plan, y = _Plan(x, groups), torch.empty_like(x)
         plan.on_spans(_sum_moments, x, plan.sums)
-        plan.on_groups(_pool_moments, x, plan.sums, plan.pooled, eps)
+        plan.on_groups(_pool_moments, x, plan.sums, plan.pooled, *kept, eps)
         plan.on_spans(_normalize, x, gains, biases, plan.pooled, y)
         ctx.save_for_backward(x, gains, biases, plan.pooled)
         ctx.groups = groups
@@ -228,11 +248,27 @@ class GroupNormRelu(torch.autograd.Function):
         plan.on_spans(_sum_gradients, x, gains, biases, stats, d_y, plan.sums)
         plan.on_groups(_pool_gradients, gains, plan.sums, plan.pooled)
         plan.on_spans(_normalize_backward, x, gains, biases, stats, d_y, plan.pooled, d_x)
-        return nchw(d_x), *plan.sums.sum((0, 1)), None, None
+        return nchw(d_x), *plan.sums.sum((0, 1)), None, None, None
 
 
 @rehearsed
 def group_norm_relu(x: Tensor, norm: nn.GroupNorm) -> Tensor:
     if x.shape[1] > MAX_GROUP * norm.num_groups:
         return NotImplemented
-    return GroupNormRelu.apply(x, norm.weight, norm.bias, norm.num_groups, norm.eps)
+    return GroupNormRelu.apply(x, norm.weight, norm.bias, norm.num_groups, norm.eps, Running())
+
+
+@rehearsed
+def _batch_norm_relu(x: Tensor, norm: Any) -> Tensor:
+    """A group norm of the batch as one tall image, with a group for each channel."""
+    images, channels, height, width = x.shape
+    running = Running(norm.running_mean, norm.running_var, norm.num_batches_tracked, norm.momentum)
+    tall = nchw(nhwc(x).view(1, images * height, width, channels))
+    y = GroupNormRelu.apply(tall, norm.weight, norm.bias, channels, norm.eps, running)
+    return nchw(nhwc(y).view(images, height, width, channels))
+
+
+def batch_norm_relu(x: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+    if type(norm) is not nn.BatchNorm2d or not norm.training or norm.momentum is None or x.numel() == x.shape[1]:
+        return NotImplemented
+    return _batch_norm_relu(x, norm)
