@@ -28,6 +28,7 @@ from .header import FORMAT, Header, read_cache_header
 
 METADATA_BYTES = 2**20  # more than HDF5 adds to the rows
 RESIDENT_SHARE = 0.5  # of a GPU's free memory; the rest is for trials
+UPLOADED_ROWS = 64
 Rows = tuple[list[Tensor], Sequence[Instances]]
 
 
@@ -122,7 +123,16 @@ class Features:
         if device.type == "cuda":
             torch.cuda.empty_cache()  # or what earlier work freed would still count as used
             if sum(column.nbytes for column in self._maps) < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
-                self._maps = [column.to(device) for column in self._maps]
+                self._maps = [self._resident(column) for column in self._maps]
+                torch.cuda.current_stream().synchronize()  # trials read them on other streams
+
+    def _resident(self, column: Tensor) -> Tensor:
+        """In bf16, if that is what trials compute in, as it takes no more room."""
+        dtype = self.dtype if self.dtype.itemsize == column.itemsize else column.dtype
+        resident = torch.empty_like(column, dtype=dtype, device=self.device)
+        for destination, rows in zip(resident.split(UPLOADED_ROWS), column.split(UPLOADED_ROWS)):
+            destination.copy_(rows.to(self.device))
+        return resident
 
     def targets(self, task: Task, architecture: Architecture) -> Any:
         """Every row's, on the device. Trials that assign alike share them."""
@@ -133,9 +143,17 @@ class Features:
 
     def batches(self, rows: Sequence[Tensor], targets: Any = ()) -> Iterator[tuple[list[Tensor], Any]]:
         """For each tensor of row numbers, the maps and the `targets` there."""
+        return (self.batch(targets, *each) for each in self.sent(rows))
+
+    def sent(self, rows: Sequence[Tensor]) -> Iterator[tuple[list[Tensor], Tensor]]:
+        """The host's part of each batch: any maps that the device does not hold, and the row numbers."""
         for on_host, on_device in zip(rows, torch.cat(list(rows)).to(self.device).split([len(x) for x in rows])):
-            maps = (self._gather(x, on_host) if x.is_cpu else x[on_device].to(self.dtype) for x in self._maps)
-            yield [x.permute(0, 3, 1, 2) for x in maps], tree_map(itemgetter(on_device), targets)
+            yield [self._gather(x, on_host) for x in self._maps if x.is_cpu], on_device
+
+    def batch(self, targets: Any, sent: list[Tensor], rows: Tensor) -> tuple[list[Tensor], Any]:
+        """The device's part. Inside a CUDA graph, it spares the maps a copy into the graph's inputs."""
+        maps = sent or [x.index_select(0, rows).to(self.dtype) for x in self._maps]
+        return [x.permute(0, 3, 1, 2) for x in maps], tree_map(itemgetter(rows), targets)
 
     def _gather(self, column: Tensor, rows: Tensor) -> Tensor:
         pinned = self.device.type == "cuda"  # the copy from such memory does not hold up the host

@@ -45,10 +45,17 @@ class Graphed:
         assert self.graph
         try:
             self.inputs = tree_map(Tensor.clone, inputs)
-            # A data loader's thread may pin memory meanwhile, which the default mode forbids.
-            capturing = torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local")
-            with torch.cuda.stream(torch.cuda.current_stream()), capturing:  # a failure would stay on the other stream
-                self.output = function(*self.inputs)
+            # A capture cannot reclaim cached memory. Emptying the cache waits for all streams, so it is done only when
+            # memory is tight, and not each time as `torch.cuda.graph` does.
+            if torch.cuda.memory_reserved() > torch.cuda.mem_get_info()[0]:
+                torch.cuda.empty_cache()
+            with torch.cuda.stream(self.stream):
+                # A data loader's thread may pin memory meanwhile, which the default mode forbids.
+                self.graph.capture_begin(capture_error_mode="thread_local")
+                try:
+                    self.output = function(*self.inputs)
+                finally:
+                    self.graph.capture_end()
         except RuntimeError as error:
             self.graph = self.inputs = None
             cause = str(error.__context__ or error).partition("\n")[0]

@@ -21,6 +21,7 @@ class Learner:
 
     `groups` are the parameter groups, each with its `lr` and `weight_decay`. They go to AdamW,
     or to Muon where they say `"muon": True`.
+    `prepare` makes a batch's inputs and targets from a step's two arguments, as a part of its CUDA graph.
     Under torchrun, gradients are those of the loss over all processes' images.
     """
 
@@ -33,10 +34,11 @@ class Learner:
         dtype: torch.dtype,
         clip: float = 0,
         graphs: bool = True,
+        prepare: Callable[[Any, Any], tuple[Any, Any]] = lambda *batch: batch,
     ) -> None:
         self.model, self.criterion, self.dtype, self.clip = model.train(), criterion, dtype, clip
         self.device, self.ema = next(model.parameters()).device, Ema(model, ema_decay)
-        self.steps = 0
+        self.steps, self._prepare = 0, prepare
         self.processes = distributed.get_world_size() if distributed.is_initialized() else 1
         # A backbone may be frozen, or have stages that the pyramid does not read.
         self._forward = DistributedDataParallel(model, find_unused_parameters=True) if self.processes > 1 else model
@@ -68,6 +70,7 @@ class Learner:
     def _update(self, inputs: Any, targets: Any) -> dict[str, Tensor]:
         for optimizer in self.optimizers:
             optimizer.zero_grad()
+        inputs, targets = self._prepare(inputs, targets)
         with autocast(self.device, self.dtype):
             predictions = self._forward(inputs)
         losses = self.criterion(predictions, targets)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from ..tasks import mean_losses
 from .jobs import Job, Outcome, Status
 
 MIN_RUNG_IMAGES = 32
+GPU_SCORING_BATCHES = 4  # at once: it has no graph to spare it launches, and keeps no activations
 MIN_DETECTIONS = 100  # for each image, as in COCO
 
 
@@ -55,20 +57,22 @@ class Trial:
         groups = [{"params": list(model.parameters()), "lr": proxy.lr * job.rate, "weight_decay": 0}]
         if proxy.optimizer == "muon":
             groups = parameter_groups(model, Recipe(proxy.lr * job.rate, train.muon_lr_ratio, train.weight_decay))
-        self.learner = Learner(
-            model, job.task.criterion, groups, proxy.averaging, features.dtype, graphs=settings.kernels == "fast"
-        )
         self.targets = features.targets(job.task, self.architecture)
+        options: dict[str, Any] = {
+            "graphs": settings.kernels == "fast",
+            "prepare": partial(features.batch, self.targets),
+        }
+        self.learner = Learner(model, job.task.criterion, groups, proxy.averaging, features.dtype, **options)
 
     def steps(self) -> Iterator[int]:
         """Yields after each step, and stops early at a loss that is not finite."""
         job, proxy = self.job, self.proxy
         order = batch_order(self.features.header.train_images, job.steps, proxy.batch, job.seed + job.earlier_steps)
-        for step, (maps, targets) in enumerate(self.features.batches(order, self.targets), 1):
-            terms = self.learner.step(maps, targets, min(1, step / max(proxy.warmup * job.steps, 1)))
+        for step, (maps, rows) in enumerate(self.features.sent(order), 1):
+            terms = self.learner.step(maps, rows, min(1, step / max(proxy.warmup * job.steps, 1)))
+            yield step
             if step % DIVERGENCE_CHECK_STEPS == 0 and not math.isfinite(sum(terms.values())):
                 return
-            yield step
 
     @torch.no_grad()
     def score(self, images: int) -> Score:
@@ -79,7 +83,8 @@ class Trial:
             max_detections=(limit := max([MIN_DETECTIONS, *(2 * len(each.boxes) for each in truth)]))
         )
         measures_ap, sums, found = self.job.measures_ap or proxy.reward == "ap", [], []
-        for maps, targets in features.batches(rows.tensor_split(math.ceil(images / proxy.batch)), self.targets):
+        batch = proxy.batch * (GPU_SCORING_BATCHES if features.device.type == "cuda" else 1)
+        for maps, targets in features.batches(rows.tensor_split(math.ceil(images / batch)), self.targets):
             with autocast(features.device, features.dtype):
                 predictions = self.learner.ema.model(maps)
             sums.append(task.criterion(predictions, targets))
@@ -94,13 +99,14 @@ class Trial:
         return Score(ap if proxy.reward == "ap" and ap is not None else reward, losses, ap)
 
 
-def run_trial(job: Job, features: Features, settings: Settings) -> Generator[None, None, Outcome]:
-    """A generator that yields after each step, so that a worker can interleave several."""
+def run_trial(job: Job, features: Features, settings: Settings) -> Generator[bool, None, Outcome]:
+    """So that a worker can interleave several, it yields after each step whether it will next read from the device."""
     start, images, bars, rungs = time.perf_counter(), features.header.val_images, dict(job.rungs), []
     status: Status = "ok"
     try:
         trial = Trial(job, features, settings)
         for step in trial.steps():
+            yield step in bars or step == job.steps or step % DIVERGENCE_CHECK_STEPS == 0
             if step in bars:
                 # An early look at all the images would cost more than the steps before it.
                 score = trial.score(min(images, max(MIN_RUNG_IMAGES, images * step // job.steps)))
@@ -108,7 +114,6 @@ def run_trial(job: Job, features: Features, settings: Settings) -> Generator[Non
                 if not score.reward >= (-math.inf if (bar := bars[step]) is None else bar):
                     status = "stopped"
                     break
-            yield
         else:
             score = trial.score(images)
     except (MemoryError, RuntimeError) as error:

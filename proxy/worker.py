@@ -1,5 +1,6 @@
 """A long-lived process that runs trials. It opens each cache once and never sees an image."""
 
+import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import nullcontext
 
@@ -13,18 +14,30 @@ from ..settings.schema import Settings
 from .jobs import Job, Outcome
 from .trial import Trial, run_trial
 
+POLL_SECONDS = 2e-4
 
-def interleave(trials: Sequence[Generator[None, None, Outcome]], device: torch.device) -> list[Outcome]:
-    """Step each trial in turn. On a GPU each has its own stream, so that their small kernels overlap."""
+
+def interleave(trials: Sequence[Generator[bool, None, Outcome]], device: torch.device) -> list[Outcome]:
+    """Step the first trial that would not wait for its GPU stream.
+
+    The trials' small kernels then overlap, and the host sets up later trials while the GPU trains earlier ones.
+    """
     streams = [torch.cuda.Stream() if device.type == "cuda" else None for _ in trials]
-    outcomes: dict[int, Outcome] = {}
-    while len(outcomes) < len(trials):
-        for index in [index for index in range(len(trials)) if index not in outcomes]:
-            with torch.cuda.stream(streams[index]) if streams[index] else nullcontext():
-                try:
-                    next(trials[index])
-                except StopIteration as end:
-                    outcomes[index] = end.value
+    reads, outcomes = dict.fromkeys(range(len(trials)), False), dict[int, Outcome]()
+
+    def is_ready(index: int) -> bool:
+        return not (reads[index] and (stream := streams[index]) and not stream.query())
+
+    while reads:
+        if (index := next(filter(is_ready, reads), None)) is None:
+            time.sleep(POLL_SECONDS)
+            continue
+        with torch.cuda.stream(streams[index]) if streams[index] else nullcontext():
+            try:
+                reads[index] = next(trials[index])
+            except StopIteration as end:
+                outcomes[index] = end.value
+                del reads[index]
     return [outcomes[index] for index in range(len(trials))]
 
 

@@ -1,7 +1,7 @@
 """A CUDA graph's semantics on the CPU: a capture records operations without effect, and a replay runs only those."""
 
 import copy
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -49,6 +49,14 @@ class Recording(TorchDispatchMode):
             )
         return result
 
+    def capture_begin(self, **_):
+        self.__enter__()
+
+    def capture_end(self):
+        self.__exit__(None, None, None)
+        for storage, content in self.before.values():
+            storage.copy_(content)
+
     @torch.no_grad()
     def replay(self):
         Recording.replays += 1
@@ -56,16 +64,6 @@ class Recording(TorchDispatchMode):
             for place, value in zip(tree_leaves(recorded), tree_leaves(operation(*args, **kwargs))):
                 if torch.is_tensor(place) and place.data_ptr() != value.data_ptr():
                     place.copy_(value)
-
-
-@contextmanager
-def capturing(graph, **_):
-    try:
-        with graph:
-            yield
-    finally:
-        for storage, content in graph.before.values():
-            storage.copy_(content)
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +76,8 @@ def graphs_on_the_cpu(monkeypatch):
         "current_stream": stream,
         "stream": nullcontext,
         "CUDAGraph": Recording,
-        "graph": capturing,
+        "memory_reserved": int,
+        "mem_get_info": lambda: (1, 1),
     }
     for name, part in parts.items():
         monkeypatch.setattr(torch.cuda, name, part)
