@@ -40,9 +40,16 @@ class Picture:
     span: Levels | None = None  # a deep image's darkest and brightest value
 
 
-def read_image(path: Path, levels: Levels | None = None) -> np.ndarray:
-    """The upright picture as (height, width, 3) uint8 RGB. Without `levels`, a deep image chooses its own."""
+def read_image(path: Path, levels: Levels | None = None, least: float = 1) -> np.ndarray:
+    """The upright picture as (height, width, 3) uint8 RGB. Without `levels`, a deep image chooses its own.
+
+    A JPEG decodes several times faster at a half, a quarter or an eighth of its size. It may, above the scale `least`.
+    """
     with _opened(Path(path)) as image:
+        width, height = image.size
+        # Sides that do not divide would be rounded up, which moves the objects.
+        if shrink := next((n for n in (8, 4, 2) if n * least < 1 and not (width % n or height % n)), None):
+            image.draft(None, (width // shrink, height // shrink))
         return as_pixels(image, levels)
 
 

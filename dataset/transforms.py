@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from .boxes import scaled_side
+from .images import read_image
 from .instances import Instances
 from .records import Sample
 
@@ -30,8 +31,11 @@ def rescale(pixels: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
     return pixels, np.tile(new / old, 2).astype(np.float32)
 
 
-def whole_view(sample: Sample) -> View:
-    return View(sample.read(), sample.instances)
+def whole_view(sample: Sample, size: float) -> View:
+    """To be scaled to `size` or less. A large JPEG comes smaller, but still so large that `rescale` averages it."""
+    pixels = read_image(sample.path, sample.levels, 2 * size / scaled_side(sample.height, sample.width))
+    factor = pixels.shape[0] / sample.height
+    return View(pixels, sample.instances if factor == 1 else sample.instances.scaled(np.full(4, factor)))
 
 
 def scaled(view: View, size: float) -> View:
@@ -53,7 +57,7 @@ def window(view: View, left: int, top: int, width: int, height: int) -> View:
 
 def fixed_view(sample: Sample, size: int) -> View:
     """The square view that is cached: of the windows along the longer side, the one that shows the most objects."""
-    view = scaled(whole_view(sample), size)
+    view = scaled(whole_view(sample, size), size)
     slack = np.array(view.pixels.shape[1::-1]) - size
     corners = [np.rint(slack * fraction).astype(int).tolist() for fraction in (0.5, 0.25, 0.75, 0, 1)]
     windows = (window(view, left, top, size, size) for left, top in corners)

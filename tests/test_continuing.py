@@ -65,7 +65,7 @@ def test_images_with_a_new_class_are_shown_more_often(trained, relabelled, tmp_p
     file.write_text(json.dumps(document))
     plan = make_plan(Experiment(tmp_path / "next", relabelled).context, "", {}, trained / "model.safetensors")
     batches, shown = Batches(plan, Processes()), []
-    batches._view = lambda index: shown.append(index) or whole_view(plan.train[index])
+    batches._view = lambda index: shown.append(index) or whole_view(plan.train[index], 128)
     for number in range(len(plan.train)):
         batches._example(number)
     (index,) = set(plan.repeated)

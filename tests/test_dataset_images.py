@@ -4,8 +4,9 @@ from PIL import Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from nasfcos.common.errors import UserError
-from nasfcos.dataset import read_image
+from nasfcos.dataset import Instances, Sample, read_image
 from nasfcos.dataset.images import inspect_image
+from nasfcos.dataset.transforms import View, scaled, whole_view
 
 register_heif_opener()
 
@@ -72,3 +73,21 @@ def test_huge_images_are_refused_from_their_header(tmp_path, side):
     path.write_bytes(data[:18] + side.to_bytes(4, "little") * 2 + data[26:])
     with pytest.raises(UserError, match="huge.bmp.*80 megapixels"):
         read_image(path)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize(
+    ("name", "size", "shrink"),
+    [("a.jpg", (1600, 1200), 8), ("a.jpg", (1604, 1200), 4), ("a.jpg", (1601, 1200), 1), ("a.png", (1600, 1200), 1)],
+)
+def test_a_photograph_that_is_decoded_smaller_gives_the_same_view(tmp_path, name, size, shrink, orientation):
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8)).resize(size)
+    picture.getexif()[0x0112] = orientation
+    picture.save(path := tmp_path / name, exif=picture.getexif().tobytes())
+    height, width = (pixels := read_image(path)).shape[:2]
+    objects = Instances(np.float32([[100, 200, 900, 1100]]), np.array([0]), np.array([False]))
+    view = whole_view(Sample(1, path, "", width, height, objects), 64)
+    assert view.pixels.shape[:2] == (height // shrink, width // shrink)
+    got, wanted = scaled(view, 64), scaled(View(pixels, objects), 64)
+    assert np.abs(got.pixels.astype(int) - wanted.pixels).mean() < 2
+    assert got.instances.boxes == pytest.approx(wanted.instances.boxes)

@@ -204,10 +204,12 @@ def test_the_fingerprint_covers_what_the_task_learns(tmp_path):
 def test_labels_follow_their_pixels_through_mosaics_tiles_and_the_cache(shapes, task, tmp_path):
     samples, settings = load_dataset(shapes, task=task).splits["train"], TrainSettings(mosaic=0.5, colour=0)
     views = [
-        augmented(whole_view(sample), lambda: whole_view(samples[0]), 128, settings, np.random.default_rng(seed))
+        augmented(
+            whole_view(sample, 128), lambda: whole_view(samples[0], 128), 128, settings, np.random.default_rng(seed)
+        )
         for seed, sample in enumerate(samples * 2)
     ]
-    views += [whole_view(tile) for tile in tiled(samples[:1], 64, tmp_path)]
+    views += [whole_view(tile, 128) for tile in tiled(samples[:1], 64, tmp_path)]
     for sample in samples:
         pixels, truth = fixed_view(sample, 64)
         assert len(packed := packed_details(truth)) <= len(packed_details(sample.instances))

@@ -40,7 +40,7 @@ class Batches(Dataset):
     def _view(self, index: int) -> View:
         if index in self._decoded:
             return self._decoded[index]
-        view, largest = whole_view(self.samples[index]), self.size * self.settings.zoom
+        view = whole_view(self.samples[index], largest := self.size * self.settings.zoom)
         if scale_for(view.pixels, largest) < 0.5:
             view = scaled(view, largest)
         if self._room > 0:

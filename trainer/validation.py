@@ -12,6 +12,7 @@ import torch
 
 from ..dataset import Sample
 from ..dataset.sampling import evenly_spaced
+from ..dataset.transforms import cut, scaled, whole_view
 from ..inference.detector import BATCH, detection_limit
 from ..inference.letterbox import Letterbox
 from ..kernels import computing
@@ -34,12 +35,13 @@ def _metric(model: Any, plan: Plan, samples: Sequence[Sample]) -> Metric:
     detect = replace(plan.settings.detect, max_detections=limit)
     for (height, width), alike in groupby(sorted(samples, key=SIDES), SIDES):
         while batch := list(islice(alike, BATCH)):
-            pixels, (factors, *_) = zip(*(letterbox(sample.read()) for sample in batch))
+            views = [scaled(whole_view(sample, letterbox.size), letterbox.size) for sample in batch]
+            pixels = [cut(view.pixels, 0, 0, *letterbox.shape(height, width)[::-1]) for view in views]
             with computing(plan.settings, device):
                 predictions = model(torch.from_numpy(np.stack(pixels)).to(device).permute(0, 3, 1, 2))
             decoded = plan.task.decode(predictions, plan.architecture, *pixels[0].shape[:2])
-            found += plan.task.detections(decoded, height * float(factors[1]), width * float(factors[0]), detect)
-            truth += [sample.instances.scaled(factors) for sample in batch]
+            found += plan.task.detections(decoded, *views[0].pixels.shape[:2], detect)
+            truth += [view.instances for view in views]
     return plan.task.metric(truth, found, plan.classes, limit)
 
 
