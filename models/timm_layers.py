@@ -2,6 +2,7 @@
 
 import torch
 from timm.layers import BatchNormAct2d
+from timm.models import FeatureListNet
 from timm.models._efficientnet_blocks import DepthwiseSeparableConv, InvertedResidual, SqueezeExcite
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
@@ -84,11 +85,25 @@ class MaxPool(nn.MaxPool2d):
         return kernels.max_pool(x, *shape)  # type: ignore[arg-type]
 
 
+class ResNetStages(FeatureListNet):
+    """A ResNet's stem is no block: its layers stand in line with the stages."""
+
+    STEM = "conv1", "bn1", "act1"
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        maps = {self.STEM[-1]: (x := _unit(x, *(self[name] for name in self.STEM)))}
+        for name, layer in list(self.items())[len(self.STEM) :]:
+            maps[name] = x = layer(x)
+        return [maps[name] for name in self.return_layers]
+
+
 REPLACEMENTS = {ours.__base__: ours for ours in (NormAct, Separable, Inverted, Basic, Bottle, Excite, MaxPool)}
 RARE_PARTS = "aa", "conv_s2d", "drop_block", "drop_path"  # a block that has one of these keeps timm's code
 
 
 def use_kernels(model: nn.Module) -> None:
+    if type(model) is FeatureListNet and tuple(model)[: len(ResNetStages.STEM)] == ResNetStages.STEM:
+        model.__class__ = ResNetStages
     for module in model.modules():
         if all(isinstance(getattr(module, part, None), nn.Identity | None) for part in RARE_PARTS):
             module.__class__ = REPLACEMENTS.get(type(module), type(module))
