@@ -28,7 +28,7 @@ from nasfcos.workflow import load_detector, load_reader
 from nasfcos.workflow.reading import SAME_PLATE
 
 PLAIN_WIDTHS = 8, 8, 16, 16, "pool", 32, 32, "pool", 48, 48, "pool", 64, 128
-FRAMES = 8
+FRAMES, IN_A_ROW = 8, 20
 
 
 def plain_reader() -> nn.Module:
@@ -52,7 +52,7 @@ def trained(args: argparse.Namespace, run: Path, data: Path, *words: object) -> 
 
 
 def exported(run: Path) -> dict[str, Any]:
-    """Each bare graph in ONNX Runtime on one thread, taking turns."""
+    """Each bare graph in ONNX Runtime on one thread. They take turns after every crop, and then after IN_A_ROW."""
     plain = folded(to_onnx(plain_reader(), (torch.zeros(1, 3, 48, 168),), ["images"])).SerializeToString()
     figures, sessions = {}, {"plain": open_session(plain, 1)}
     for precision in "float32", "int8":
@@ -64,8 +64,12 @@ def exported(run: Path) -> dict[str, Any]:
         partial(session.run, None, {"images": np.zeros((1, *session.get_inputs()[0].shape[1:]), np.float32)})
         for session in sessions.values()
     ]
-    times = time_calls(lambda threads: nullcontext(calls), 1, median).ms
-    return figures | {f"{name} ms": round(ms, 3) for name, ms in zip(sessions, times)}
+    for count, unit in (1, "ms"), (IN_A_ROW, "ms in a row"):
+        times = time_calls(lambda threads: nullcontext([call for call in calls for _ in range(count)]), 1, median).ms  # noqa: B023
+        figures |= {
+            f"{name} {unit}": round(ms, 3) for name, ms in zip(sessions, np.reshape(times, (-1, count)).mean(1))
+        }
+    return figures
 
 
 def without_provinces(data: Path, provinces: str, folder: Path) -> Path:
