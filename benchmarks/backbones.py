@@ -1,7 +1,6 @@
 """Times each backbone on one core, beside timm's own model in the same precision and layout."""
 
 import argparse
-import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +8,7 @@ from statistics import median
 
 import timm
 import torch
-from harness import hardware
+from harness import hardware, one_core
 from torch import Tensor, nn
 
 from nasfcos.common.machine import keep_freed_memory
@@ -56,6 +55,21 @@ def seconds_in_turn(works: list[Callable[[], None]], repeats: int) -> list[float
     return [median(own[1:]) for own in times]
 
 
+def timed(
+    name: str, dtype: torch.dtype, size: int = 384, batch: int = 4, repeats: int = 9, norms: bool = False
+) -> list[list[float]]:
+    """Our seconds and timm's, for a forward and backward pass and then for a forward one. With `norms`, they learn."""
+    images = torch.randint(256, (batch, size, size, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
+    ours = Backbone(name, pretrained=True)
+    ours.freeze(4, norm=not norms)
+    models = [model.to(memory_format=torch.channels_last) for model in (ours, Stock(ours))]
+    with one_core():
+        return [
+            seconds_in_turn([partial(run, model, images, dtype, learning) for model in models], repeats)
+            for learning in (True, False)
+        ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backbones", nargs="+", default=NAMES)
@@ -65,22 +79,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--learning-norms", action="store_true", help="as with train.frozen_norm=false")
     args = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    torch.set_num_threads(1)
     keep_freed_memory()
     dtype = pick_dtype(args.precision, CPU)
-    print(f"{hardware('cpu')}; {args.batch} x {args.size} px in {dtype}")
-    images = torch.randint(256, (args.batch, args.size, args.size, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
+    print(f"One of {hardware('cpu')}; {args.batch} x {args.size} px in {dtype}")
     for name in args.backbones:
-        ours = Backbone(name, pretrained=True)
-        ours.freeze(4, norm=not args.learning_norms)
-        stock = Stock(ours)
-        for model in (ours, stock):
-            model.to(memory_format=torch.channels_last)
-        for row, learning in (("forward and backward", True), ("forward", False)):
-            works = [partial(run, model, images, dtype, learning) for model in (ours, stock)]
-            fast, plain = seconds_in_turn(works, args.repeats)
+        times = timed(name, dtype, args.size, args.batch, args.repeats, args.learning_norms)
+        for row, (fast, plain) in zip(("forward and backward", "forward"), times):
             print(f"{name}, {row}: {fast * 1e3:.0f} ms against {plain * 1e3:.0f}, {plain / fast:.2f}x", flush=True)
 
 

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from harness import hardware, timed_json, uniform_design
-from PIL import Image
+from harness import blotches, hardware, timed_json, uniform_design
 
 from nasfcos.cache.extract import backbone_rows
 from nasfcos.cache.store import write_cache
@@ -24,7 +23,6 @@ from nasfcos.space import PYRAMIDS, Architecture
 from nasfcos.workflow import Experiment
 
 CHEAP = ("preset=demo", "device=cpu", "backbone.name=resnet18.a1_in1k", "cache.size=64")
-CLASSES = 8
 # A process starts with the peak memory of its parent, so a small one stands between this script and the command.
 METER = """
 import json, resource, subprocess, sys
@@ -57,25 +55,6 @@ def command(*words: object, memory: int = 0) -> tuple[Any, Usage]:
     if usage.status:
         sys.exit(usage.err)
     return json.loads(usage.out), usage
-
-
-def blotches(folder: Path, count: int, size: tuple[int, int] = (96, 64), grain: int = 8) -> Path:
-    """A COCO dataset of random pictures with five boxes each. It has no validation split, so one is held out."""
-    data, random = folder / f"blotches-{count}-{size[0]}", np.random.default_rng(0)
-    if data.exists():
-        return data
-    data.mkdir()
-    for number in range(count):
-        pixels = random.integers(256, size=(size[1] // grain, size[0] // grain, 3), dtype=np.uint8)
-        Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR).save(data / f"{number}.jpg", quality=90)
-    boxes = (random.uniform(0.1, 0.5, (5 * count, 4)) * (size * 2)).round().tolist()
-    document = {
-        "images": [{"id": number, "file_name": f"{number}.jpg"} for number in range(count)],
-        "annotations": [{"image_id": n // 5, "category_id": n % CLASSES, "bbox": box} for n, box in enumerate(boxes)],
-        "categories": [{"id": number, "name": f"class {number}"} for number in range(CLASSES)],
-    }
-    (data / "train.json").write_text(json.dumps(document))
-    return data
 
 
 def checking(args: argparse.Namespace, folder: Path) -> None:
@@ -120,27 +99,36 @@ def streaming(args: argparse.Namespace, folder: Path) -> None:
         print(f"score, {title}: rewards {[trial['reward'] for trial in result['trials']]}, {usage}")
 
 
-def journals(args: argparse.Namespace, folder: Path) -> None:
-    """Made-up trials after a real search's first ones. Resuming replays the controller, and then runs one more."""
-    run, random = Run(folder / "journal"), np.random.default_rng(0)
-    search = "search", "--run", run.folder, "--stage", "fpn", "--workers", 1, "--trials"
+def short_search(run: Run, data: Path) -> tuple[object, ...]:
+    """The command for a search whose trials take next to no time. It wants their number after it."""
     tiny = "proxy.steps=5", "train.size=64", "search.runtime=torch", "search.round=16", "search.screen=8"
-    command(*search, 1, "--data", blotches(folder, 100), *CHEAP, *tiny)
-    base = Architecture.of(build_settings(read_layer(run.settings)))
-    *baselines, model = Journal(run.journal, base).records
-    for count in args.trials, 10 * args.trials:
-        made_up = (
-            replace(
-                model,
-                trial=n + 2,
-                sample=n,
-                architecture=uniform_design(random, base, [PYRAMIDS]),
-                reward=reward,
-                clock=n + 9,
-            )
-            for n, reward in enumerate(random.normal(-2, 0.1, count).tolist())
+    return "search", "--run", run.folder, "--data", data, *CHEAP, *tiny, "--stage", "fpn", "--workers", 1, "--trials"
+
+
+def lengthen_journal(run: Run, count: int) -> None:
+    """Made-up trials after a real search's first ones. Resuming replays the controller, and then runs one more."""
+    base, random = Architecture.of(build_settings(read_layer(run.settings))), np.random.default_rng(0)
+    records = Journal(run.journal, base).records
+    baselines, model = [record for record in records if record.sample is None], records[-1]
+    made_up = (
+        replace(
+            model,
+            trial=n + len(baselines),
+            sample=n,
+            architecture=uniform_design(random, base, [PYRAMIDS]),
+            reward=reward,
+            clock=n + 9,
         )
-        run.journal.write_text("".join(json.dumps(record.to_json(base)) + "\n" for record in chain(baselines, made_up)))
+        for n, reward in enumerate(random.normal(-2, 0.1, count).tolist())
+    )
+    run.journal.write_text("".join(json.dumps(record.to_json(base)) + "\n" for record in chain(baselines, made_up)))
+
+
+def journals(args: argparse.Namespace, folder: Path) -> None:
+    search = short_search(run := Run(folder / "journal"), blotches(folder, 100))
+    command(*search, 1)
+    for count in args.trials, 10 * args.trials:
+        lengthen_journal(run, count)
         print(f"resume, {count} trials: {command(*search, count + 1)[1]}")
         usage = command("report", "--run", run.folder)[1]
         print(f"report, {count} trials: {usage}, for a page of {run.report.stat().st_size / 1e6:.1f} MB", flush=True)

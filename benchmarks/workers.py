@@ -46,33 +46,33 @@ def sleeper(mean_seconds: float) -> type:
     return Sleeper
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workers", type=int, default=64)
-    parser.add_argument("--trials", type=int, default=2400)
-    parser.add_argument("--seconds", type=float, default=8, help="of a typical whole trial")
-    args = parser.parse_args()
-    settings, capacity = build_settings(preset_layer("small"), SMALL), Capacity(args.workers, 1, 1, gpu=False)
-    with TemporaryDirectory() as folder, ray_session(cpus=args.workers):
+def busy_share(workers: int = 64, trials: int = 2400, seconds: float = 20) -> tuple[float, float]:
+    """The workers' share of time in trials, until the last one ends, and the driver's CPU seconds for each."""
+    settings, capacity = build_settings(preset_layer("small"), SMALL), Capacity(workers, 1, 1, gpu=False)
+    with TemporaryDirectory() as folder, ray_session(cpus=workers):
         from nasfcos.workers.actors import Actors
 
         run, base, stages = Run(folder), Architecture.of(settings), [PyramidStage()]
         costs = Profiler(base, 8, (128, 128), settings)
-        actors = Actors(run, settings, lambda: capacity, sleeper(args.seconds))
-        while len(actors._idle) < args.workers:  # on a cluster they start side by side
+        actors = Actors(run, settings, lambda: capacity, sleeper(seconds))
+        while len(actors._idle) < workers:  # on a cluster they start side by side
             actors.wait()
         journal, pool = Journal(run.journal, base), Pool(actors, 1)
         # Without a task, which would make every worker import PyTorch.
         bench = Bench(run, settings, None, stages, None, None, journal, costs, pool, time.monotonic)
         start, cpu = time.monotonic(), time.process_time()
-        stages[0].run(bench, Allowance(bench, stages[0], stages, args.trials))
+        stages[0].run(bench, Allowance(bench, stages[0], stages, trials))
         wall, records = time.monotonic() - start, bench.journal.records
-        print(hardware("cpu"))
-        print(
-            f"{args.workers} workers were {sum(r.seconds for r in records) / args.workers / wall:.1%} "
-            f"busy over {len(records)} trials in {wall:.0f} s, the last ones' end included; the driver took "
-            f"{1e3 * (time.process_time() - cpu) / len(records):.0f} ms of CPU a trial."
-        )
+        return sum(record.seconds for record in records) / workers / wall, (time.process_time() - cpu) / len(records)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, default=64)
+    parser.add_argument("--trials", type=int, default=2400)
+    parser.add_argument("--seconds", type=float, default=20, help="of a typical whole trial")
+    share, cpu = busy_share(**vars(parser.parse_args()))
+    print(f"{hardware('cpu')}\nThe workers were {share:.1%} busy. The driver took {1e3 * cpu:.0f} ms of CPU a trial.")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,78 @@
+"""speed.py's rows against the peer, a fine-tuned YOLOv5n. Every model trains for the same time on one core."""
+
+import argparse
+import json
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import cv2
+import numpy as np
+from harness import Row, nasfcos, one_core
+from payoff import graph_ms, pooled
+
+from nasfcos.common.stopwatch import time_calls
+from nasfcos.dataset import load_dataset
+from nasfcos.export.session import open_session
+from nasfcos.inference.letterbox import Letterbox
+from nasfcos.settings.run import Run
+from nasfcos.workflow import load_detector
+from nasfcos.workflow.scoring import typical
+
+DATA, SIZE = "aquarium", 416  # the peer's longer side
+CONFIDENCE, IOU = 0.25, 0.7  # Ultralytics' defaults
+FRAMES = 20
+FRAME_SHARE = 0.45  # of the peer's latency: half of it, less what lies around the graph
+
+
+def _letterbox(shape: tuple[int, ...]) -> Letterbox:
+    return Letterbox(round(SIZE * min(shape[:2]) / max(shape[:2])))
+
+
+def peer_detector(model: Path) -> Callable[[np.ndarray], object]:
+    """The least that a deployment has to do around the peer's graph, in OpenCV."""
+    session = open_session(model, 1)
+
+    def detect(frame: np.ndarray) -> object:
+        images = cv2.dnn.blobFromImage(_letterbox(frame.shape)(frame)[0], 1 / 255)
+        rows = session.run(None, {"images": images})[0][0]
+        rows = rows[:, rows[4:].max(0) >= CONFIDENCE].T
+        boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]])
+        return cv2.dnn.NMSBoxesBatched(boxes, rows[:, 4:].max(1), rows[:, 4:].argmax(1), CONFIDENCE, IOU)
+
+    return detect
+
+
+def peer(args: argparse.Namespace, folder: Path) -> Iterator[Row]:
+    dataset = load_dataset(data := args.shared / "data" / DATA)
+    image, images = typical(dataset.splits["train"]), len(dataset.splits["train"])
+    shape, scored = (image.height, image.width), pooled(dataset, ["val", "test"], folder / "scored")
+
+    def limited(name: str, latency: float) -> tuple[Run, dict]:
+        run, budget = Run(folder / name), f"{args.minutes}m"
+        result = nasfcos("auto", "--run", run.folder, "--data", data, "--budget", budget, "--max-latency", latency)[0]
+        return run, result["train"]["history"][-1]
+
+    with one_core():
+        script = args.peer_python, args.shared / "peer" / "yolo_peer.py", data, folder / "peer"
+        words = map(str, (*script, "--minutes", args.minutes, "--size", SIZE))
+        printed = subprocess.run([*words], stdout=subprocess.PIPE, text=True, check=True).stdout
+        theirs = json.loads(printed.splitlines()[-1])
+        latency = graph_ms(graph := folder / "peer" / "peer.onnx", _letterbox(shape).shape(*shape))
+
+        run, last = limited("equal", latency)
+        ours = graph_ms(run.onnx, load_detector(run.onnx).letterbox.shape(*shape))
+        # The peer's last epoch counts as whole, and its start-up not at all.
+        pace, their_pace = last["epoch"] * images / last["seconds"], theirs["epochs"] * images / (60 * args.minutes)
+        yield Row(f"Training, at {ours} ms", pace, f"the peer, at {latency} ms", their_pace, "images/s", 2, rate=True)
+
+        run, _ = limited("half", FRAME_SHARE * latency)
+        ap = 100 * nasfcos("eval", "--run", run.folder, "--data", scored, "--model", run.onnx, "--no-pictures")[0]["AP"]
+        frames = [sample.read() for sample in dataset.splits["val"][:FRAMES]]
+        detectors = load_detector(run.onnx), peer_detector(graph)
+        calls = [partial(lambda detect: [*map(detect, frames)], detect) for detect in detectors]
+        ours, others = (ms / FRAMES for ms in time_calls(lambda threads: nullcontext(calls), 1, median).ms)
+        yield Row(f"A frame to detections, at AP {ap:.1f}", ours, f"the peer, at AP {theirs['both']}", others, "ms", 2)
