@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PACKAGES := $(patsubst %/__init__.py,-p nasfcos.%,$(wildcard */__init__.py))
 

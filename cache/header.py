@@ -44,5 +44,5 @@ def read_cache_header(path: Path) -> Header | None:
             # A dataset that another tool has compressed has no offset, and cannot be mapped.
             whole = (len(file[name]) == header.images and file[name].id.get_offset() for name in header.columns)
             return header if all(whole) else None
-    except (OSError, KeyError, ValueError, TypeError, AttributeError):
+    except OSError, KeyError, ValueError, TypeError, AttributeError:
         return None

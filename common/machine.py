@@ -36,7 +36,7 @@ def _limit(*files: Path) -> list[int]:
 
 
 def local_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     for group in _control_groups("cpu"):
         if quota := _limit(group / "cpu.max") or _limit(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
             cores = min(cores, quota[0] // quota[1])

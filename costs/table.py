@@ -80,5 +80,5 @@ def read_costs(path: Path, base: Architecture) -> Costs | None:
     try:
         table = {key: Cost(*row) for key, row in stored["table"].items()}
         return Costs(base, dict(stored["target"]), table, dict(stored["timings"]))
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except KeyError, TypeError, ValueError, AttributeError:
         raise UserError(f"{path} is damaged. Delete it, and the next search measures the costs again.") from None

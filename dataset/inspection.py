@@ -46,7 +46,7 @@ def read_pictures(path: Path) -> dict[str, Picture]:
             Picture(str(digest), int(width), int(height), int(orientation), b64decode(sketch), _span(span))
             for digest, width, height, orientation, sketch, span in json.loads(path.read_bytes())[INSPECTOR]
         ]
-    except (OSError, ValueError, TypeError, LookupError, OverflowError, RecursionError):
+    except OSError, ValueError, TypeError, LookupError, OverflowError, RecursionError:
         return {}
     return {picture.digest: picture for picture in pictures if len(picture.sketch) == SKETCH_SIDE**2}
 

@@ -23,17 +23,17 @@ class Instances(NamedTuple):
     areas: Any = None  # (n,) float32, beside keypoints: errors count relative to an object's size
     texts: Any = None  # (n,) what is written on each, or ""; only where the image has any
     flips: tuple[int, ...] = ()  # the point that each keypoint becomes in a mirror
-    stuff: "Instances | None" = None  # regions that are no objects; their labels index the classes of stuff
+    stuff: Instances | None = None  # regions that are no objects; their labels index the classes of stuff
 
     @staticmethod
-    def joined(parts: Iterable["Instances"]) -> "Instances":
+    def joined(parts: Iterable[Instances]) -> Instances:
         first, *_ = every = list(parts)
         names = [name for name in COLUMNS if all(getattr(each, name) is not None for each in every)]
         columns: Any = dict.fromkeys(COLUMNS) | {n: np.concatenate([getattr(each, n) for each in every]) for n in names}
         stuff = [each.stuff for each in every if each.stuff]
         return first._replace(**columns, stuff=Instances.joined(stuff) if stuff else None)
 
-    def take(self, which: np.ndarray | slice) -> "Instances":
+    def take(self, which: np.ndarray | slice) -> Instances:
         columns: Any = {name: column[which] for name in COLUMNS if (column := getattr(self, name)) is not None}
         return self._replace(**columns)
 
@@ -41,23 +41,23 @@ class Instances(NamedTuple):
     def can_mirror(self) -> bool:
         return self.keypoints is None or bool(self.flips)
 
-    def scaled(self, factors: np.ndarray) -> "Instances":
+    def scaled(self, factors: np.ndarray) -> Instances:
         """By a factor for each of a box's four coordinates."""
         return self._placed(factors[:2].tolist(), (0, 0))
 
-    def moved(self, across: int, down: int) -> "Instances":
+    def moved(self, across: int, down: int) -> Instances:
         return self._placed((1, 1), (across, down))
 
-    def mirrored(self, width: int) -> "Instances":
+    def mirrored(self, width: int) -> Instances:
         turned = self._placed((-1, 1), (width, 0))
         return turned if self.keypoints is None else turned._replace(keypoints=turned.keypoints[:, list(self.flips)])
 
-    def clipped(self, width: int, height: int) -> "Instances":
+    def clipped(self, width: int, height: int) -> Instances:
         """What an image of this size shows of them."""
         visible, clipped = self._shown(width, height)
         return clipped._replace(ignored=self.ignored | (visible < MIN_VISIBLE)).take(visible > 0)
 
-    def _shown(self, width: int, height: int) -> tuple[np.ndarray, "Instances"]:
+    def _shown(self, width: int, height: int) -> tuple[np.ndarray, Instances]:
         boxes, points, stuff = self.boxes.clip(0, np.array([width, height] * 2, np.float32)), self.keypoints, None
         if points is not None:
             points = points * ((points[..., :2] >= 0) & (points[..., :2] <= (width, height))).all(-1, keepdims=True)
@@ -68,7 +68,7 @@ class Instances(NamedTuple):
         visible = box_areas(boxes) / np.maximum(box_areas(self.boxes), 1e-9)
         return visible, self._replace(boxes=boxes, masks=masks, keypoints=points, stuff=stuff)
 
-    def _placed(self, scale: Sequence[float], shift: Sequence[float]) -> "Instances":
+    def _placed(self, scale: Sequence[float], shift: Sequence[float]) -> Instances:
         factors, offsets = (np.array([*pair] * 2, np.float32) for pair in (scale, shift))
         boxes, points = self.boxes * factors + offsets, self.keypoints
         if points is not None:

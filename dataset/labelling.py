@@ -47,7 +47,7 @@ class Labelling:
     order: tuple[tuple[int, int], ...] = ()  # pairs of classes of which the first covers the second
 
     @model_validator(mode="after")
-    def _agrees(self) -> "Labelling":
+    def _agrees(self) -> Labelling:
         linked = {point for link in self.links for point in link}
         if len(self.sigmas) != len(self.points) or not linked <= set(range(len(self.points))):
             raise ValueError("the sigmas or the links do not fit the keypoints")

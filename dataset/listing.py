@@ -89,7 +89,7 @@ class Problems:
         if count:
             self._places[kind] += [str(place)] * count
 
-    def extend(self, other: "Problems") -> None:
+    def extend(self, other: Problems) -> None:
         for kind, places in other._places.items():
             self._places[kind] += places
 
@@ -155,7 +155,7 @@ def written_path(name: object) -> Path:
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
     try:
         return float(width), float(height)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

@@ -23,7 +23,7 @@ class Mask:
     window: Corners  # the part of the frame that has not been cut off
 
     @classmethod
-    def of(cls, bitmap: np.ndarray, left: int = 0, top: int = 0) -> "Mask | None":
+    def of(cls, bitmap: np.ndarray, left: int = 0, top: int = 0) -> Mask | None:
         """From the pixels whose corner lies there. None if all are off."""
         if not bitmap.any():
             return None
@@ -33,17 +33,17 @@ class Mask:
         return cls(runs["counts"], (height, width), frame, frame)
 
     @classmethod
-    def of_rle(cls, rle: Rle) -> "Mask | None":
+    def of_rle(cls, rle: Rle) -> Mask | None:
         left, top, width, height = map(int, coco.to_bbox(rle))
         return cls.of(coco.decode(rle)[top : top + height, left : left + width], left, top)
 
     @classmethod
-    def of_polygons(cls, polygons: Sequence[np.ndarray], height: int, width: int) -> "Mask | None":
+    def of_polygons(cls, polygons: Sequence[np.ndarray], height: int, width: int) -> Mask | None:
         """Each is (vertices, 2). They are filled as COCO's tools fill them in an image of this size."""
         parts: Any = coco.frPyObjects([polygon.astype(float).ravel().tolist() for polygon in polygons], height, width)
         return cls.of_rle(coco.merge(parts))
 
-    def placed(self, scale: Sequence[float], shift: Sequence[float]) -> "Mask":
+    def placed(self, scale: Sequence[float], shift: Sequence[float]) -> Mask:
         """With each x and y multiplied by its `scale`, and then shifted."""
         frame, (left, top, right, bottom) = (
             [float(side * scale[axis] + shift[axis]) for side, axis in zip(sides, (0, 1, 0, 1))]
@@ -52,7 +52,7 @@ class Mask:
         window = min(left, right), top, max(left, right), bottom
         return replace(self, frame=(frame[0], frame[1], frame[2], frame[3]), window=window)
 
-    def clipped(self, width: float, height: float) -> "Mask":
+    def clipped(self, width: float, height: float) -> Mask:
         left, top, right, bottom = (min(max(side, 0), end) for side, end in zip(self.window, (width, height) * 2))
         return replace(self, window=(left, top, right, bottom))
 

@@ -37,7 +37,7 @@ def is_ours(path: Path) -> bool:
 
     try:
         stored = onnx.load(path, "protobuf", load_external_data=False).metadata_props
-    except (OSError, DecodeError):
+    except OSError, DecodeError:
         return False
     return any(entry.key == "nasfcos_format" for entry in stored)
 
@@ -100,7 +100,7 @@ class OnnxModel(Model):
     def naming_gaps(self) -> Iterator[None]:
         try:
             yield
-        except (KeyError, ValueError, TypeError):
+        except KeyError, ValueError, TypeError:
             cause = f"{self.path} lacks the metadata that `nasfcos export` writes. Export the model again."
             raise UserError(cause) from None
 

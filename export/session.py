@@ -30,13 +30,13 @@ def runtime() -> ModuleType:
     return onnxruntime
 
 
-def quiet_options() -> "SessionOptions":
+def quiet_options() -> SessionOptions:
     options = runtime().SessionOptions()
     options.log_severity_level = ERRORS_ONLY
     return options
 
 
-def open_session(model: bytes | Path, threads: int | None = None) -> "InferenceSession":
+def open_session(model: bytes | Path, threads: int | None = None) -> InferenceSession:
     """On the CPU; by default on all the cores that this process may use."""
     options = quiet_options()
     options.intra_op_num_threads = threads or local_cores()

@@ -29,12 +29,12 @@ class Line(NamedTuple):
     y2: float
 
     @classmethod
-    def of(cls, numbers: str | Sequence[float]) -> "Line":
+    def of(cls, numbers: str | Sequence[float]) -> Line:
         try:
             line = cls(*map(float, numbers.split(",") if isinstance(numbers, str) else numbers))
             if np.isfinite(line).all() and line[:2] != line[2:]:
                 return line
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         raise InvalidValue(f"A line is two different points in the frame's pixels, as X1,Y1,X2,Y2, not {numbers!r}.")
 

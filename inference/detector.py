@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import batched
 from typing import Any, overload
 
 import numpy as np
@@ -114,7 +114,7 @@ class Detector(Model, ABC):
         detect = replace(detect, min_score=max(detect.min_score, floor))
         if self.tile:
             yield from (self._in_windows(image, detect) for image in images)
-        while batch := list(islice(images, BATCH)):
+        for batch in batched(images, BATCH, strict=False):
             yield from self._views(batch, 1, detect)
 
     def _in_windows(self, image: np.ndarray, detect: DetectSettings) -> Detections:
@@ -129,12 +129,12 @@ class Detector(Model, ABC):
             parts.append(replace(found, boxes=boxes, sights=sights).take(owned(boxes, rows, columns)))
         return Detections.joined(parts)
 
-    def _views(self, images: list[np.ndarray], zoom: float, detect: DetectSettings) -> Iterator[Detections]:
+    def _views(self, images: Sequence[np.ndarray], zoom: float, detect: DetectSettings) -> Iterator[Detections]:
         flips = (False, True) if detect.flip else (False,)
         views = [self._view(images, zoom * scale, flip, detect) for scale in detect.scales for flip in flips]
         return map(Detections.joined, zip(*views))
 
-    def _view(self, images: list[np.ndarray], scale: float, flip: bool, detect: DetectSettings) -> list[Detections]:
+    def _view(self, images: Sequence[np.ndarray], scale: float, flip: bool, detect: DetectSettings) -> list[Detections]:
         boxed = [self.letterbox(np.ascontiguousarray(x[:, ::-1] if flip else x), scale) for x in images]
         by_shape = defaultdict(list)
         for index, (pixels, _) in enumerate(boxed):

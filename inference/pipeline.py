@@ -28,7 +28,7 @@ def batched(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
         yield batch
 
 
-def read_ahead(frames: Iterable[Frame]) -> Generator[Frame, None, None]:
+def read_ahead(frames: Iterable[Frame]) -> Generator[Frame]:
     """The same frames, with the next batch decoded in another thread meanwhile."""
     batches = batched(frames)
     with ThreadPoolExecutor(1) as thread:
@@ -38,18 +38,18 @@ def read_ahead(frames: Iterable[Frame]) -> Generator[Frame, None, None]:
             yield from batch
 
 
-def detect(frames: Iterable[Frame], detector: "Detector", floor: float) -> Iterator[Frame]:
+def detect(frames: Iterable[Frame], detector: Detector, floor: float) -> Iterator[Frame]:
     for batch in batched(frames):
         for frame, found in zip(batch, detector.detect((frame.pixels for frame in batch), floor), strict=True):
             yield replace(frame, found=found)
 
 
-def segment(frames: Iterable[Frame], detector: "Detector") -> Iterator[Frame]:
+def segment(frames: Iterable[Frame], detector: Detector) -> Iterator[Frame]:
     """Gives each pixel to one mask."""
     return (replace(frame, found=detector.task.shown(frame.found, 0)) for frame in frames)
 
 
-def read(frames: Iterable[Frame], reader: "Reader") -> Iterator[Frame]:
+def read(frames: Iterable[Frame], reader: Reader) -> Iterator[Frame]:
     return (replace(frame, found=reader.of_detections(frame.pixels, frame.found)) for frame in frames)
 
 

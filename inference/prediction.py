@@ -28,7 +28,7 @@ LEAST_SURE_SHOWN = 10
 
 
 def predict_source(
-    detector: "Detector",
+    detector: Detector,
     source: str | Path,
     output: Path | None = None,
     *,
@@ -37,7 +37,7 @@ def predict_source(
     format: str | None = None,
     track: bool = False,
     lines: Sequence[str | Sequence[float]] = (),
-    reader: "Reader | None" = None,
+    reader: Reader | None = None,
 ) -> dict[str, Any]:
     """`source` is a path, a camera's number or a URL. Without `output`, it gets a folder in `predictions`.
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import batched
 from typing import Any, NamedTuple
 
 import cv2
@@ -84,7 +84,7 @@ class Reader(Model, ABC):
 
     def readings(self, crops: Iterable[np.ndarray]) -> Iterator[Reading]:
         inputs = (resized(crop, self.design.size) for crop in crops)
-        while batch := list(islice(inputs, BATCH)):
+        for batch in batched(inputs, BATCH, strict=False):
             for pixels, steps in zip(batch, self.probabilities(np.stack(batch))):
                 text, score = decode(steps, self.design.alphabet, self.pattern)
                 yield Reading(text, score, plate_colour(pixels, text))

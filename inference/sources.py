@@ -36,7 +36,7 @@ class Source(ABC):
         self.skipped: list[str] = []
 
     @abstractmethod
-    def frames(self) -> Generator[Frame, None, None]: ...
+    def frames(self) -> Generator[Frame]: ...
 
 
 class Live(Source):
@@ -51,7 +51,7 @@ class Live(Source):
             host = re.split("[/?#]", rest.rpartition("@")[2])[0]
             super().__init__(f"{scheme}://{host}", "stream", uuid4().hex)
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         if self.address.isdecimal():
             yield from read_camera(int(self.address), self.name, self.unreadable)
         else:
@@ -61,7 +61,7 @@ class Live(Source):
 class Files(Source):
     """An image, a video, or a folder of both."""
 
-    def __init__(self, path: Path, detector: "Detector") -> None:
+    def __init__(self, path: Path, detector: Detector) -> None:
         self.path, self.read_image = path, detector.read
         super().__init__(str(path), path.stem, str(path))
         self.root = path if path.is_dir() else path.parent
@@ -96,7 +96,7 @@ class Files(Source):
             elif not any(parent.is_relative_to(path.resolve()) for parent in above):
                 yield from self._walk(path, above)
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         for index, path in enumerate(self.files):
             try:
                 for frame in self._frames_of(path):
@@ -116,7 +116,7 @@ class Files(Source):
                 yield frame if path == self.path else replace(frame, file=file)
 
 
-def open_source(source: str | Path, detector: "Detector") -> Source:
+def open_source(source: str | Path, detector: Detector) -> Source:
     if os.path.exists(source):  # noqa: PTH110 (a URL can be too long for a path)
         return Files(Path(source).resolve(), detector)
     if str(source).isdecimal() or "://" in str(source):

@@ -6,14 +6,13 @@ from contextvars import ContextVar
 from functools import cache, wraps
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from ..common.log import warn_once
 
-Operation = TypeVar("Operation", bound=Callable[..., Any])
 PROCESSORS = {"cpu": "CPU", "cuda": "GPU"}
 _fast = ContextVar("fast", default=True)
 
@@ -73,7 +72,7 @@ def substituting(**operations: Callable[..., Any]) -> Iterator[None]:
         _substitutes.reset(token)
 
 
-def dispatched(portable: Operation) -> Operation:
+def dispatched[Operation: Callable[..., Any]](portable: Operation) -> Operation:
     """Replace a function by the backend's function of the same name.
 
     The first argument, a feature map or a list of them, chooses the backend. A kernel gets it in the autocast

@@ -70,7 +70,7 @@ def read_header(path: Path) -> dict[str, Any] | None:
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})[KEY])
-    except (SafetensorError, FileNotFoundError, KeyError, ValueError, RecursionError):
+    except SafetensorError, FileNotFoundError, KeyError, ValueError, RecursionError:
         return None
     check_format(path, header.get("format") if isinstance(header, dict) else None, FORMAT)
     return header

@@ -23,7 +23,7 @@ class Rung(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    task: "Task"
+    task: Task
     architecture: Architecture
     cache: str  # the name of a file in the run; what follows its maps is trained
     steps: int
@@ -51,9 +51,7 @@ class Outcome:
         return {name: value for name, value in vars(self).items() if name != "weights"}
 
 
-def pyramid_work(
-    task: "Task", design: Architecture, cache: str, taps: Header, settings: Settings
-) -> tuple[Job, Header]:
+def pyramid_work(task: Task, design: Architecture, cache: str, taps: Header, settings: Settings) -> tuple[Job, Header]:
     """The job that trains a pyramid for heads to be scored on, and the header of its levels' cache.
 
     The `source` of that cache is all that heads depend on; its fingerprint adds how the pyramid was trained.

@@ -78,7 +78,7 @@ def given_settings(args: Namespace, overrides: Sequence[str]) -> Json:
     return given | parse_overrides(overrides)
 
 
-def experiment(args: Namespace, given: Json) -> "Experiment":
+def experiment(args: Namespace, given: Json) -> Experiment:
     from nasfcos.workflow import Experiment
 
     return Experiment(getattr(args, "run", DEFAULT_RUN), settings=given, started=process_start())

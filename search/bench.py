@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 class Bench:
     run: Run
     settings: Settings
-    task: "Task"
-    stages: Sequence["Stage"]
+    task: Task
+    stages: Sequence[Stage]
     features: Header
     caches: Caches  # of other backbones and sizes
     journal: Journal
-    costs: "Profiler"
+    costs: Profiler
     pool: Pool
     clock: Callable[[], float]  # the search's seconds so far, over all its runs
     budget: float | None = None

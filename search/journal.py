@@ -58,7 +58,7 @@ def _parse(line: bytes, base: Architecture, where: str) -> Record:
         finals = (stored := values.pop("field", None)) and FinalsPlan(*stored)
         architecture = parse_architecture(values.pop("genotype"), base, where)
         return Record(**values | {"architecture": architecture, "finals": finals})
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise UserError(f"{where} is damaged. Delete that line, and its trial will be run again.") from None
 
 

@@ -25,7 +25,7 @@ class Stage(ABC):
         """Of a budget, or of the trials, relative to the other stages'."""
 
     @abstractmethod
-    def run(self, bench: "Bench", allowance: "Allowance") -> None: ...
+    def run(self, bench: Bench, allowance: Allowance) -> None: ...
 
     @abstractmethod
     def leaderboard(self, records: Sequence[Record], limits: Limits) -> list[Standing]:

@@ -63,7 +63,7 @@ class BackboneSettings:
     weights: str | None = None  # a local file, or a model from `nasfcos train`
     style: Literal["auto", "timm", "caffe"] = "auto"
 
-    def named(self, name: str) -> "BackboneSettings":
+    def named(self, name: str) -> BackboneSettings:
         """The weights and the style belong to one backbone."""
         return self if name == self.name else BackboneSettings(name)
 

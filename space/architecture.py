@@ -150,7 +150,7 @@ class Architecture:
         fpn, head = BUILT_IN[name]
         return replace(self, fpn=fpn, head=head, widen=1)
 
-    def settings(self, unless: "Architecture | None" = None) -> dict[str, Any]:
+    def settings(self, unless: Architecture | None = None) -> dict[str, Any]:
         """Its shape as settings, without those that `unless` shares."""
         values = ((key, getattr(self, name), unless and getattr(unless, name)) for name, key in SETTING_OF.items())
         return {key: value for key, value, other in values if value != other}

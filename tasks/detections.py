@@ -21,7 +21,7 @@ class Sight(NamedTuple):
     shift: np.ndarray  # (2,) plus this, are the image's
     window: tuple[float, float, float, float]  # what it saw of the image
 
-    def moved(self, shift: np.ndarray) -> "Sight":
+    def moved(self, shift: np.ndarray) -> Sight:
         return self._replace(shift=self.shift + shift, window=tuple(np.tile(shift, 2) + self.window))
 
     def to_input(self, boxes: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ class Detections:
     masks: Any = None  # (n,) each a Mask
     keypoints: Any = None  # (n, points, 3) x, y, and the probability that the point is there
     readings: Any = None  # (n,) each a text, its score, and a plate's colour
-    stuff: "Detections | None" = None  # regions with masks; their labels index the classes of stuff
+    stuff: Detections | None = None  # regions with masks; their labels index the classes of stuff
     # Masks and keypoints are only made for what NMS keeps. Until then:
     origins: Any = None  # (n, 2) the index of each one's sight, and its location there
     sights: tuple[Sight, ...] = ()
@@ -48,7 +48,7 @@ class Detections:
         return iter((self.boxes, self.scores, self.labels))
 
     @staticmethod
-    def joined(parts: Iterable["Detections"]) -> "Detections":
+    def joined(parts: Iterable[Detections]) -> Detections:
         """Of candidates, from several sights."""
         every, sights, origins = list(parts), tuple[Sight, ...](), []
         for each in every:
@@ -57,14 +57,14 @@ class Detections:
         boxes, scores, labels = map(np.concatenate, zip(*every))
         return Detections(boxes, scores, labels, origins=np.concatenate(origins), sights=sights)
 
-    def take(self, which: np.ndarray) -> "Detections":
+    def take(self, which: np.ndarray) -> Detections:
         columns: Any = {name: column[which] for name in COLUMNS if (column := getattr(self, name)) is not None}
         return replace(self, **columns)
 
-    def above(self, score: float) -> "Detections":
+    def above(self, score: float) -> Detections:
         return self.take(self.scores >= score)
 
-    def scaled(self, factors: np.ndarray) -> "Detections":
+    def scaled(self, factors: np.ndarray) -> Detections:
         """By a factor for each of a box's four coordinates."""
         masks = None if self.masks is None else as_column([mask.placed(factors, (0, 0)) for mask in self.masks])
         points = None if self.keypoints is None else self.keypoints * (*factors[:2], 1)
@@ -72,7 +72,7 @@ class Detections:
         return replace(self, boxes=self.boxes * factors, masks=masks, keypoints=points, stuff=stuff)
 
     @staticmethod
-    def of(truth: Instances) -> "Detections":
+    def of(truth: Instances) -> Detections:
         """Labels, as if they had been found."""
         truth = truth.take(~truth.ignored)
         masks = None if truth.masks is None else as_column([mask or EMPTY for mask in truth.masks])

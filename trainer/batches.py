@@ -27,6 +27,8 @@ MAX_LOADERS = 12
 SHARED_MEMORY = Path("/dev/shm")
 BATCHES_A_LOADER = 4  # two that wait, one being made and one being read
 LOADER_SECONDS = 300  # a loader that cannot send its batch says nothing
+# Python's default would run the user's script again in each loader, and copy the dataset to it.
+START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 class Batches(Dataset):
@@ -91,6 +93,7 @@ class Batches(Dataset):
         self._room //= max(loaders, 1)
         while True:
             options: Any = {"num_workers": loaders, "timeout": loaders and LOADER_SECONDS, "pin_memory": pinned}
+            options["multiprocessing_context"] = START_METHOD if loaders else None
             try:
                 for batch in DataLoader(
                     self, None, sampler=range(step, sys.maxsize), generator=torch.Generator(), **options

@@ -31,7 +31,7 @@ HALF, CLEAR_GAIN = 0.35, 0.02  # a validation from this share of the steps on co
 
 @dataclass(frozen=True)
 class Plan:
-    task: "Task"
+    task: Task
     architecture: Architecture
     classes: tuple[str, ...]
     train: Sequence[Sample]
@@ -61,7 +61,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class ReaderPlan(Plan):
-    task: "Text"  # type: ignore[assignment]
+    task: Text  # type: ignore[assignment]
     architecture: ReaderDesign  # type: ignore[assignment]
     renderer: Renderer | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
@@ -13,8 +13,6 @@ from torch import distributed
 from ..common.errors import UserError
 from ..common.machine import local_cores
 from ..kernels import pick_device
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -29,14 +27,14 @@ class Processes:
         """The first process alone validates, writes files and reads the clock."""
         return self.rank == 0
 
-    def agreed(self, value: Value) -> Value:
+    def agreed[Value](self, value: Value) -> Value:
         """The leader's value, in every process."""
         values = [value]
         if self.count > 1:
             distributed.broadcast_object_list(values, device=torch.device("cpu"))
         return values[0]
 
-    def by_leader(self, work: Callable[[], Value]) -> Value:
+    def by_leader[Value](self, work: Callable[[], Value]) -> Value:
         """Only the leader does the work. Every process gets its result, or the user's mistake that stopped it."""
         result: Any = None
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import batched, groupby
 from operator import attrgetter
 from typing import Any
 
@@ -34,7 +34,7 @@ def _metric(model: Any, plan: Plan, samples: Sequence[Sample]) -> Metric:
     limit = detection_limit(plan.settings.detect, [sample.instances for sample in samples], plan.task)
     detect = replace(plan.settings.detect, max_detections=limit)
     for (height, width), alike in groupby(sorted(samples, key=SIDES), SIDES):
-        while batch := list(islice(alike, BATCH)):
+        for batch in batched(alike, BATCH, strict=False):
             views = [scaled(whole_view(sample, letterbox.size), letterbox.size) for sample in batch]
             pixels = [cut(view.pixels, 0, 0, *letterbox.shape(height, width)[::-1]) for view in views]
             with computing(plan.settings, device):

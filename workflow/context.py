@@ -23,8 +23,8 @@ Sizing = Callable[[Settings, Dataset], Layer]
 
 
 class Context:
-    stages: Sequence["Stage"] = ()  # in place of those of search.space
-    task: "Task | None" = None  # in place of the one that the settings name
+    stages: Sequence[Stage] = ()  # in place of those of search.space
+    task: Task | None = None  # in place of the one that the settings name
 
     def __init__(self, run: Run, given: Layer) -> None:
         self.run, self.given = run, with_absolute_paths(given)
@@ -34,13 +34,13 @@ class Context:
         self._sized: Layer | None = None
         build_settings(*stack({}, self.given, {}))  # a mistake is named at once
 
-    def task_for(self, settings: Settings) -> "Task":
+    def task_for(self, settings: Settings) -> Task:
         from ..tasks import task_for
 
         dataset = self.data(settings).dataset
         return self.task or task_for(dataset.labelling).fitted([sample.instances for sample in dataset.splits["train"]])
 
-    def stages_for(self, settings: Settings) -> Sequence["Stage"]:
+    def stages_for(self, settings: Settings) -> Sequence[Stage]:
         from ..search.stages import PAPER_STAGES
         from ..search.wide import WIDE_STAGES
 

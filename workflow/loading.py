@@ -1,7 +1,5 @@
 """Models without a run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
