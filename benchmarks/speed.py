@@ -225,7 +225,7 @@ def sharing(args: argparse.Namespace, folder: Path) -> Iterator[Row]:
 
 PARTS = {
     part.__name__: part
-    for part in (backbones, trials, peer, onnx, resume, workers, sharing, agreement, caching, network)
+    for part in (trials, sharing, workers, caching, network, agreement, backbones, onnx, resume, peer)
 }
 
 

@@ -96,7 +96,7 @@ def test_results_are_in_the_pixels_of_a_larger_or_a_tiled_image(trained, task, s
     detector.tile, samples = tile, load_dataset(shapes, task=task).splits["train"][: 4 if tile else 1]
     image = np.hstack([sample.read() for sample in samples]).repeat(zoom, 0).repeat(zoom, 1)
     truth = samples[-1].instances.moved(WIDTH * (len(samples) - 1), 0).scaled(np.full(4, zoom))
-    found = detector(image)
+    found = detector(image, detector.confidence / 2)  # the model has never seen images side by side
     twins = box_ious(truth.boxes, found.boxes).argmax(1)
     if task == "keypoints":
         assert abs(truth.keypoints - found.keypoints[twins])[truth.labels == 0, :, :2].max() < 8 * zoom
