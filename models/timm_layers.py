@@ -90,7 +90,7 @@ class ResNetStages(FeatureListNet):
 
     STEM = "conv1", "bn1", "act1"
 
-    def forward(self, x: Tensor) -> list[Tensor]:
+    def forward(self, x: Tensor) -> list[Tensor]:  # type: ignore[override]
         maps = {self.STEM[-1]: (x := _unit(x, *(self[name] for name in self.STEM)))}
         for name, layer in list(self.items())[len(self.STEM) :]:
             maps[name] = x = layer(x)

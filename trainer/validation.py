@@ -40,7 +40,7 @@ def _metric(model: Any, plan: Plan, samples: Sequence[Sample]) -> Metric:
             with computing(plan.settings, device):
                 predictions = model(torch.from_numpy(np.stack(pixels)).to(device).permute(0, 3, 1, 2))
             decoded = plan.task.decode(predictions, plan.architecture, *pixels[0].shape[:2])
-            found += plan.task.detections(decoded, *views[0].pixels.shape[:2], detect)
+            found += plan.task.detections(decoded, views[0].pixels.shape[0], views[0].pixels.shape[1], detect)
             truth += [view.instances for view in views]
     return plan.task.metric(truth, found, plan.classes, limit)
 

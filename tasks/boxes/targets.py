@@ -94,8 +94,8 @@ def _owners(boxes: np.ndarray, areas: np.ndarray, grid: np.ndarray, low: np.ndar
     # A tiny, thin or hidden box may have won nothing. It takes the nearest location that no box depends on,
     # if possible one inside it, and then one on its own level.
     counts = np.bincount(owner + 1, minlength=len(boxes) + 1)  # of the background's locations, then of each box's
-    for box in np.flatnonzero(counts[1:] == 0):
-        corners, cost = boxes[box], np.full(len(owner), np.inf)
+    for loser in np.flatnonzero(counts[1:] == 0):
+        corners, cost = boxes[loser], np.full(len(owner), np.inf)
         for place in range(len(owner)):
             if owner[place] < 0 or counts[owner[place] + 1] > 1:
                 inside, on_level, across, down = _relation(corners, x[place], y[place], low[place], high[place])
@@ -103,5 +103,5 @@ def _owners(boxes: np.ndarray, areas: np.ndarray, grid: np.ndarray, low: np.ndar
         best = cost.argmin()  # Numba cannot type an assignment expression here
         if cost[best] < np.inf:
             counts[owner[best] + 1] -= 1
-            owner[best], counts[box + 1] = box, 1
+            owner[best], counts[loser + 1] = loser, 1
     return owner
