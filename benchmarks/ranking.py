@@ -12,6 +12,8 @@ from matplotlib.ticker import NullFormatter, ScalarFormatter
 from scipy.stats import kendalltau
 
 Table = dict[str, dict[str, Any]]
+# A faster design takes more steps in a training's time. This was fitted to designs 0 to 5, 7 and 9 on `traffic`.
+LATENCY_POWER = 0.15
 
 
 def tables(path: Path) -> dict[str, Table]:
@@ -48,8 +50,10 @@ def main() -> None:
         print(f"{title}; {len(table)} designs")
         rows = list(table.values())
         for proxy in rows[0]["proxies"]:
-            tau, _ = kendalltau([row["proxies"][proxy] for row in rows], [fmean(row["APs"]) for row in rows])
-            print(f"  {proxy}: tau {tau:.2f}")
+            powers = (0, LATENCY_POWER) if proxy.startswith("AP") else (0,)
+            merits = ([row["proxies"][proxy] / row["ms"] ** power for row in rows] for power in powers)
+            taus = (f"{kendalltau(each, [fmean(row['APs']) for row in rows])[0]:.2f}" for each in merits)
+            print(f"  {proxy}: tau {', and allowing for latency '.join(taus)}")
     if args.plot:
         plot(found, args.plot)
 
