@@ -1,6 +1,7 @@
 """An autoregressive LSTM policy, trained by REINFORCE."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -11,6 +12,17 @@ from .prior import Prior, draw
 
 HIDDEN = 32
 BASELINE_MEMORY = 0.5
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The workers have the cores. Threads that share such small steps would mostly wait for each other's turn."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Policy(nn.Module):
@@ -52,6 +64,7 @@ class Reinforce:
         self.entropy_bonus = entropy
         self.baseline: Tensor | None = None
 
+    @_one_thread()
     @torch.no_grad()
     def ask(self, rng: Generator, count: int) -> np.ndarray:
         choices, state = [np.zeros(count, np.int64)], None
@@ -60,6 +73,7 @@ class Reinforce:
             choices.append(draw(log_p.numpy(), rng))
         return np.stack(choices[1:], 1)
 
+    @_one_thread()
     def tell(self, choices: Sequence[Sequence[int]], rewards: Sequence[float | None]) -> None:
         worst = min((reward for reward in rewards if reward is not None), default=None)
         if worst is None:

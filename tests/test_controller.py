@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,6 +51,15 @@ def test_a_choice_depends_on_those_before_it():
         controller.tell(every, [float(a == c) for a, _, c in every])
     last = controller.policy.log_probabilities(torch.tensor([[0, 1, 0], [1, 1, 0]]))[:, 2].exp()
     assert last[0, 0] > 0.9 and last[1, 1] > 0.9
+
+
+def test_it_leaves_the_cores_to_the_workers_and_the_threads_as_they_were(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    controller, used = make_controller(uniform([2, 3]), SearchSettings(), 0), set()
+    controller.policy.register_forward_hook(lambda *_: used.add(torch.get_num_threads()))
+    controller.tell(controller.ask(np.random.default_rng(0), 2).tolist(), [0.0, 1.0])
+    assert (used, torch.get_num_threads()) == ({1}, 2)
 
 
 @pytest.mark.parametrize("strategy", ["reinforce", "random"])
