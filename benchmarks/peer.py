@@ -1,6 +1,7 @@
 """speed.py's rows against the peer, a fine-tuned YOLOv5n. Every model trains for the same time on one core."""
 
 import argparse
+import csv
 import json
 import subprocess
 from collections.abc import Callable, Iterator
@@ -25,7 +26,7 @@ from nasfcos.workflow.scoring import typical
 DATA, SIZE = "aquarium", 416  # the peer's longer side
 CONFIDENCE, IOU = 0.25, 0.7  # Ultralytics' defaults
 FRAMES = 20
-FRAME_SHARE = 0.45  # of the peer's latency: half of it, less what lies around the graph
+FRAME_SHARE = 0.4  # of the peer's latency: half of it, less what lies around the graph
 
 
 def _letterbox(shape: tuple[int, ...]) -> Letterbox:
@@ -44,6 +45,13 @@ def peer_detector(model: Path) -> Callable[[np.ndarray], object]:
         return cv2.dnn.NMSBoxesBatched(boxes, rows[:, 4:].max(1), rows[:, 4:].argmax(1), CONFIDENCE, IOU)
 
     return detect
+
+
+def _epochs_a_second(log: Path) -> float:
+    """Of the peer's training, without its start-up. The time limit cuts its last epoch short."""
+    *whole, last = csv.DictReader(log.read_text().splitlines())
+    row = whole[-1] if whole else last
+    return float(row["epoch"]) / float(row["time"])
 
 
 def peer(args: argparse.Namespace, folder: Path) -> Iterator[Row]:
@@ -65,8 +73,8 @@ def peer(args: argparse.Namespace, folder: Path) -> Iterator[Row]:
 
         run, last = limited("equal", latency)
         ours = graph_ms(run.onnx, load_detector(run.onnx).letterbox.shape(*shape))
-        # The peer's last epoch counts as whole, and its start-up not at all.
-        pace, their_pace = last["epoch"] * images / last["seconds"], theirs["epochs"] * images / (60 * args.minutes)
+        pace = images * last["epoch"] / last["seconds"]
+        their_pace = images * _epochs_a_second(folder / "peer" / "train" / "results.csv")
         yield Row(f"Training, at {ours} ms", pace, f"the peer, at {latency} ms", their_pace, "images/s", 2, rate=True)
 
         run, _ = limited("half", FRAME_SHARE * latency)
