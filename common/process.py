@@ -1,7 +1,5 @@
 """Settings for a process that is ours, since they cannot be undone."""
 
-import atexit
-import gc
 import os
 
 SPINS = 3000  # some tens of microseconds, which bridges the gaps between a step's operations
@@ -15,8 +13,3 @@ def yield_idle_threads() -> None:
     """
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
-
-
-def exit_promptly() -> None:
-    """On its way out, Python would search all of PyTorch's objects for garbage, which takes about a second."""
-    atexit.register(gc.freeze)

@@ -11,7 +11,7 @@ from importlib import import_module
 from nasfcos.common.errors import MissingStep, UserError, is_out_of_memory
 from nasfcos.common.files import escape_what_stdout_cannot_encode
 from nasfcos.common.machine import keep_freed_memory
-from nasfcos.common.process import exit_promptly, yield_idle_threads
+from nasfcos.common.process import yield_idle_threads
 from nasfcos.scripts.options import DEFAULT_RUN, given_settings
 from nasfcos.scripts.output import showing_messages
 
@@ -62,7 +62,6 @@ def main(words: Sequence[str] | None = None) -> int:
     args, overrides = build_parser().parse_known_args(words)
     keep_freed_memory()
     yield_idle_threads()
-    exit_promptly()
     escape_what_stdout_cannot_encode()
     try:
         with showing_messages(), redirect_stdout(sys.stderr):  # whatever a library prints is not a result

@@ -55,3 +55,9 @@ def test_it_runs_beside_a_users_modules_of_the_same_names(installed, scenes, tmp
     assert Path(origin).is_relative_to(installed)
     command = "-m", "nasfcos.scripts", "check", "--data", scenes, "--json", "preset=demo"
     assert json.loads(python(tmp_path, *command, PYTHONPATH=installed))["splits"]["train"]["images"] == 42
+
+
+def test_a_command_that_loads_the_libraries_ends_without_a_word_from_them(tmp_path):
+    command = sys.executable, "-m", "nasfcos.scripts", "describe", "fcos", "--backbone", "resnet18"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
