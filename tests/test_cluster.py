@@ -2,6 +2,7 @@ import ipaddress
 import ntpath
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -124,3 +125,9 @@ def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(run, finishe
     assert copy.read_bytes() == (run / "features.h5").read_bytes() and copy.stat().st_mtime_ns == copied
     assert (run / "pyramid.h5").read_bytes() == copy.with_name("pyramid.h5").read_bytes()
     assert_same_start(journal(run), journal(finished))
+
+
+def test_cleaning_up_spares_the_process_that_tracks_the_callers_locks():
+    code = "import multiprocessing, nasfcos.workers.cluster as c\nwith c.private_home(): lock = multiprocessing.Lock()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

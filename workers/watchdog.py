@@ -15,7 +15,8 @@ def clean_up(home: str) -> None:
     ended = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get("HOME") == home:
+            # Python's tracker of locks may have started under that HOME. It serves its parent, and ends with it.
+            if process.environ().get("HOME") == home and "resource_tracker" not in " ".join(process.cmdline()):
                 process.kill()
                 ended.append(process)
     psutil.wait_procs(ended, timeout=1)
