@@ -15,7 +15,7 @@ from ..controller.prior import Fixed, make_prior
 from ..proxy.jobs import Rung
 from ..settings.schema import Settings
 from ..space import Architecture, Space
-from ..space.graph import canonical
+from ..space.graph import Networks, canonical
 from .journal import Record
 from .pruner import Pruner
 
@@ -74,7 +74,7 @@ class Guided:
         self.pruner = Pruner(settings.proxy.steps, self.search.survivors)
         self._known = [*filter(fits, space.known(base))]
         self._structure = lru_cache(maxsize=2 * MEMORY)(space.structure)
-        self._tried: set[Hashable] = set()
+        self._tried = Networks()
         self._results, self._elite = deque[Record](maxlen=MEMORY), list[Record]()
         self.restart()
 
@@ -90,7 +90,7 @@ class Guided:
         size = self.search.round * self.search.screen
         for attempt in range(MAX_DRAWS // size + 2):
             while self._queue:
-                if canonical(architecture := self._queue.popleft()) not in self._tried:
+                if (architecture := self._queue.popleft()) not in self._tried:
                     return architecture
             self._plan_round(self.controller.ask(rng, size).tolist(), learn=not attempt)
             if len(self._queue) < self.search.round:  # it has settled on designs already tried, or past a limit
@@ -98,7 +98,7 @@ class Guided:
         return None
 
     def begin(self, architecture: Architecture) -> None:
-        self._tried.add(canonical(architecture))
+        self._tried.add(architecture)
 
     def rungs(self) -> tuple[Rung, ...]:
         return self.pruner.rungs()
@@ -129,8 +129,8 @@ class Guided:
             self._untold = 0
         picks, room = dict[Hashable, Architecture](), self.search.round - len(self._queue)
         for index in sorted(fitting, key=lambda index: -scores[index]):
-            if len(picks) < room and (form := canonical(designs[index])) not in self._tried:
-                picks.setdefault(form, designs[index])
+            if len(picks) < room and designs[index] not in self._tried:
+                picks.setdefault(canonical(designs[index]), designs[index])
         self._queue.extend(picks.values())
 
 

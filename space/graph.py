@@ -1,5 +1,6 @@
 """What a pyramid's wiring implies: resolutions, unread blocks, and which architectures are the same network."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain, groupby, islice, permutations, product
@@ -53,3 +54,24 @@ def canonical(architecture: Architecture) -> Hashable:
     if not architecture.blocks:
         return rest, architecture.fpn
     return rest, Wiring(architecture.blocks).form()
+
+
+class Networks:
+    """A set of architectures, in which those of one canonical form are the same.
+
+    A long journal's forms take seconds, so each is worked out only when a design of the same operations is looked up.
+    """
+
+    def __init__(self) -> None:
+        self._forms, self._waiting = set[Hashable](), defaultdict[Hashable, list[Architecture]](list)
+
+    @staticmethod
+    def _operations(architecture: Architecture) -> Hashable:
+        return tuple(sorted(op for block in architecture.blocks for op in (*block.ops, block.merge)))
+
+    def add(self, architecture: Architecture) -> None:
+        self._waiting[self._operations(architecture)].append(architecture)
+
+    def __contains__(self, architecture: Architecture) -> bool:
+        self._forms.update(map(canonical, self._waiting.pop(self._operations(architecture), ())))
+        return canonical(architecture) in self._forms

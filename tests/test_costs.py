@@ -19,7 +19,7 @@ from nasfcos.models.network import build
 from nasfcos.settings.layers import build_settings
 from nasfcos.space import Block, HeadDesign, parse_genotype, to_genotype
 from nasfcos.space.architecture import tower
-from nasfcos.space.graph import canonical
+from nasfcos.space.graph import Networks, canonical
 from nasfcos.space.known import TOP_DOWN
 
 BASE = replace(FCOS, head_width=32, groups=4, centerness="box")
@@ -136,6 +136,12 @@ def test_equivalent_genotypes_are_recognised():
     renumbered = with_blocks(b1=second, b2=first, b3=reading("b2", "b1"), b5=reading("b2", "b2"))
     rewired = with_blocks(b1=second, b2=first, b3=reading("b2", "b1"), b5=reading("b1", "b1"))
     assert canonical(plain) == canonical(renumbered) != canonical(rewired)
+    for one, alike, unlike in (
+        (plain, renumbered, rewired),
+        (with_blocks(b2=Block(*ab, "sum")), with_blocks(b2=Block(*ba, "sum")), with_blocks(b2=Block(*ab, "concat"))),
+    ):
+        (tried := Networks()).add(one)
+        assert unlike not in tried and alike in tried
 
     late = ("skip", "conv3x3", "skip", "skip", "sep3x3", "skip")
     forms = [canonical(replace(FCOS, head=HeadDesign(late, share_from))) for share_from in (1, 2, 4)]
