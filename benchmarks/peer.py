@@ -60,8 +60,9 @@ def peer(args: argparse.Namespace, folder: Path) -> Iterator[Row]:
     shape, scored = (image.height, image.width), pooled(dataset, ["val", "test"], folder / "scored")
 
     def limited(name: str, latency: float) -> tuple[Run, dict]:
-        run, budget = Run(folder / name), f"{args.minutes}m"
-        result = nasfcos("auto", "--run", run.folder, "--data", data, "--budget", budget, "--max-latency", latency)[0]
+        run = Run(folder / name)
+        words = "--run", run.folder, "--data", data, "--budget", f"{args.minutes}m", "--max-latency", latency
+        result = nasfcos("auto", *words, "train.validations=1")[0]  # the peer, too, validates only at its end
         return run, result["train"]["history"][-1]
 
     with one_core():
