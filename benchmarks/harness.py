@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -56,8 +57,11 @@ def one_core() -> Iterator[None]:
 def hardware(device_name: str) -> str:
     device, cpu = pick_device(device_name), f"{local_cores()} cores of {processor_name()}"
     gpu = f"{torch.cuda.get_device_name(device)}, " if device.type == "cuda" else ""
-    vectors = torch.backends.cpu.get_cpu_capability()
-    return f"{gpu}{cpu} ({vectors}), {pick_dtype('auto', device)}, torch {torch.__version__}"
+    kind, info = torch.backends.cpu.get_cpu_capability(), Path("/proc/cpuinfo")
+    # A cloud gives several generations one name, and their speeds differ threefold.
+    if info.exists() and (family := re.search(r"cpu family\s*: (\d+)", info.read_text())):
+        kind = f"family {family[1]}, {kind}"
+    return f"{gpu}{cpu} ({kind}), {pick_dtype('auto', device)}, torch {torch.__version__}"
 
 
 def uniform_design(
