@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 from scipy.stats import kendalltau
 
+from nasfcos.search.halving import promise
+
 Table = dict[str, dict[str, Any]]
-# A faster design takes more steps in a training's time. This was fitted to designs 0 to 5, 7 and 9 on `traffic`.
-LATENCY_POWER = 0.15
 
 
 def tables(path: Path) -> dict[str, Table]:
@@ -50,8 +50,9 @@ def main() -> None:
         print(f"{title}; {len(table)} designs")
         rows = list(table.values())
         for proxy in rows[0]["proxies"]:
-            powers = (0, LATENCY_POWER) if proxy.startswith("AP") else (0,)
-            merits = ([row["proxies"][proxy] / row["ms"] ** power for row in rows] for power in powers)
+            merits = [[row["proxies"][proxy] for row in rows]]
+            if proxy.startswith("AP"):  # its power was fitted to designs 0 to 5, 7 and 9 on `traffic`
+                merits.append([promise(row["proxies"][proxy], row["ms"]) for row in rows])
             taus = (f"{kendalltau(each, [fmean(row['APs']) for row in rows])[0]:.2f}" for each in merits)
             print(f"  {proxy}: tau {', and allowing for latency '.join(taus)}")
     if args.plot:

@@ -1,4 +1,4 @@
-"""A stage that trains contenders on cached features, drops the weaker half by AP, and trains the others on."""
+"""A stage that trains contenders on cached features, drops the less promising half, and trains the others on."""
 
 import math
 from abc import abstractmethod
@@ -19,13 +19,22 @@ from .stage import Stage
 FIRST_LENGTH = 2  # in trials
 MAX_EPOCHS = 12  # cached views are not augmented, and are soon learned by heart
 FIRST_SHARE = 0.5  # of the stage's time, for its first round
+LATENCY_POWER = 0.15  # fitted to trained designs; see benchmarks/ranking.py
+
+
+def promise(ap: float, latency: float) -> float:
+    """Trials give all designs the same steps, but in a training's time, a faster design takes more of them."""
+    return ap / latency**LATENCY_POWER
 
 
 def _standings(records: Sequence[Record]) -> list[Standing]:
-    """Those that came furthest lead, and among them the highest AP."""
-    finished = (record for record in records if record.status == "ok")
+    """Those that came furthest lead, and among them the most promising."""
+
+    def place(record: Record) -> tuple[float, ...]:
+        return -record.steps, -promise(record.ap or 0, (record.cost or {}).get("latency") or 1), record.trial
+
     best: dict[Architecture, Standing] = {}
-    for record in sorted(finished, key=lambda record: (-record.steps, -(record.ap or 0), record.trial)):
+    for record in sorted((record for record in records if record.status == "ok"), key=place):
         best.setdefault(record.architecture, Standing(record.architecture, record, (record.ap or 0,)))
     return list(best.values())
 

@@ -13,6 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
+from nasfcos.search.halving import promise
+from nasfcos.search.journal import Record
+from nasfcos.search.wide import BackboneStage
 from nasfcos.space import read_genotype
 from nasfcos.space.wide import DesignSpace
 from nasfcos.trainer.processes import Processes
@@ -52,7 +55,16 @@ def test_the_better_half_of_the_backbones_within_the_limit_trains_on(done):
     lines = stage(done[1], "backbone")
     assert [backbone_of(line) for line in lines[:3]] == BACKBONES[:3]
     assert [line["steps"] for line in lines] == [6, 6, 6, 12, 12]
-    assert [*map(backbone_of, lines[3:])] == [*map(backbone_of, sorted(lines[:3], key=lambda line: -line["ap"])[:2])]
+    best = sorted(lines[:3], key=lambda line: -promise(line["ap"], line["cost"]["latency"]))[:2]
+    assert [*map(backbone_of, lines[3:])] == [*map(backbone_of, best)]
+
+
+@pytest.mark.parametrize("slow_ap, slow_steps, winner", [(0.105, 6, "fast"), (0.12, 6, "slow"), (0.05, 12, "slow")])
+def test_a_design_twice_as_slow_has_to_lead_clearly_or_to_have_come_further(slow_ap, slow_steps, winner):
+    fast = Record(1, "backbone", None, None, replace(FCOS, backbone="fast"), "ok", 6, -1, {}, 1, 1, ap=0.1)
+    slow = replace(fast, trial=0, architecture=replace(FCOS, backbone="slow"), steps=slow_steps, ap=slow_ap)
+    records = [replace(slow, cost={"latency": 20}), replace(fast, cost={"latency": 10})]
+    assert BackboneStage().leaderboard(records, None)[0].architecture.backbone == winner
 
 
 def test_designs_are_sampled_on_the_best_backbone_whose_cache_alone_stays(done):
