@@ -1,4 +1,4 @@
-"""`auto` against plain FCOS on ResNet-18 that trains for the whole budget, and against the peer. It resumes.
+"""`auto` or a search's result against plain FCOS on ResNet-18 that trains as long, and against the peer. It resumes.
 
 Pin it to one core, and keep other work off that core.
 """
@@ -15,13 +15,16 @@ from typing import Any
 import numpy as np
 from harness import kept, nasfcos, write_coco
 
+from nasfcos.common.files import write_json
 from nasfcos.common.stopwatch import time_calls
 from nasfcos.dataset import Dataset, load_dataset
 from nasfcos.export.session import open_session
 from nasfcos.inference.letterbox import Letterbox
 from nasfcos.settings.run import Run
+from nasfcos.space.known import BACKBONES
 from nasfcos.workflow import Experiment, load_detector
 from nasfcos.workflow.scoring import typical
+from nasfcos.workflow.sizing import SCORING_IMAGES, WIDE_IMAGES
 
 PLAIN = "train", "--genotype", "fcos", "--backbone", "resnet18.a1_in1k"
 
@@ -63,6 +66,16 @@ def trained(args: argparse.Namespace, run: Run, shape: tuple[int, int], seed: in
     }
 
 
+def searched(args: argparse.Namespace, run: Run, seed: int) -> dict[str, Any]:
+    """The wide search, under the latency of plain FCOS on ResNet-18."""
+    space = "search.space=wide", f"search.backbones={','.join(BACKBONES['cpu'])}", *PLAIN[-2:]
+    sizes = f"cache.val_images={SCORING_IMAGES}", f"cache.max_images={SCORING_IMAGES + WIDE_IMAGES}"
+    words = "--run", run.folder, "--data", args.data, "--budget", args.search, "--seed", seed
+    result = nasfcos("search", *words, *space, *sizes)[0]
+    genotype = {key: value for key, value in json.loads(run.genotype.read_text()).items() if key != "origin"}
+    return {"trials": result["trials"], "genotype": genotype}
+
+
 def compared(scored: Path, rival: Path, run: Run) -> dict[str, Any]:
     first, second = Experiment(run.folder, scored).compare(rival, run.model).to_json()["rows"]
     return {"rival's AP": round(first["AP"], 4)} | {key: round(second[key], 4) for key in ("AP", "gain", "low", "high")}
@@ -77,6 +90,7 @@ def main() -> None:
     parser.add_argument("--splits", nargs="+", default=["test"], help="whose images score the models together")
     parser.add_argument("--peer", type=Path, help="a folder with peer.onnx and its predictions, as SPLIT.json")
     parser.add_argument("--peer-size", type=int, help="the longer side at which the peer was trained")
+    parser.add_argument("--search", help="the time of a search, whose result trains afresh in place of `auto`")
     parser.add_argument("--shorter", help="the budget of an earlier `auto` in these runs, as the rival of this one")
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results") / "payoff.jsonl")
     args = parser.parse_args()
@@ -93,6 +107,14 @@ def main() -> None:
             peer = result(f"{name}: peer", partial(peer_latency, args, shape))
             work = partial(trained, args, run, shape, seed, "auto", "--max-latency", peer["ms"])
             print(peer, result(f"{name}: auto, under the peer's latency", work), sep="\n")
+        elif args.search:
+            name += f", after a search of {args.search}"
+            run, plain = Run(args.runs / f"{stem}-found"), Run(args.runs / f"{stem}-fcos")
+            found = result(f"{name}: search", partial(searched, args, Run(args.runs / f"{stem}-search"), seed))
+            write_json(genotype := args.runs / f"{stem}.json", found["genotype"])
+            print(result(f"{name}: found", partial(trained, args, run, shape, seed, "train", "--genotype", genotype)))
+            print(result(f"{name}: fcos", partial(trained, args, plain, shape, seed, *PLAIN)))
+            rival = plain.model
         else:
             run, rival = Run(args.runs / f"{stem}-auto"), (plain := Run(args.runs / f"{stem}-fcos")).model
             print(result(f"{name}: auto", partial(trained, args, run, shape, seed, "auto")))
