@@ -30,13 +30,15 @@ def tables(path: Path) -> dict[str, Table]:
 def plot(found: dict[str, Table], path: Path) -> None:
     figure = Figure((7, 3.6 * len(found)), layout="constrained")
     for axes, (title, table) in zip(figure.subplots(len(found), squeeze=False).flat, found.items()):
-        for name, row in table.items():
+        for rank, (name, row) in enumerate(sorted(table.items(), key=lambda item: min(item[1]["APs"]))):
             axes.plot([row["ms"]] * len(row["APs"]), row["APs"], "o-", color="C0")
-            axes.annotate(name, (row["ms"], min(row["APs"])), (6, -3), textcoords="offset points", size=9)
+            offset = 6, -9 if rank % 2 else 1  # so that neighbours' names do not overlap
+            axes.annotate(name, (row["ms"], min(row["APs"])), offset, textcoords="offset points", size=9)
+        axes.margins(y=0.1)
         axes.set(title=title.partition(";")[0], xlabel="Latency, ms", ylabel="Validation AP", xscale="log")
         axes.set_xticks([12, 25, 50, 100, 200, 400, 800], minor=False)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
-        axes.set_xlim(min(row["ms"] for row in table.values()) / 1.2, max(row["ms"] for row in table.values()) * 2)
+        axes.set_xlim(min(row["ms"] for row in table.values()) / 1.2, max(row["ms"] for row in table.values()) * 3)
     figure.savefig(path)
 
 
