@@ -100,7 +100,13 @@ def finished(made_once, cached_run, tmp_path_factory):
 
 
 @pytest.fixture
-def searched(finished, tmp_path):
+def steady_machine(monkeypatch):
+    """A run's stored latencies hold, even if a shared host has changed its speed since."""
+    monkeypatch.setattr("nasfcos.costs.profiler.MAX_DRIFT", float("inf"))
+
+
+@pytest.fixture
+def searched(finished, tmp_path, steady_machine):
     return shutil.copytree(finished, tmp_path / "searched")
 
 

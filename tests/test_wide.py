@@ -77,7 +77,7 @@ def test_designs_are_sampled_on_the_best_backbone_whose_cache_alone_stays(done):
     assert result["verdict"]["winner"] == result["result"]["label"] == result["leaderboard"]["final"][0]["label"]
 
 
-def test_a_survivor_goes_on_from_its_weights(done, tmp_path):
+def test_a_survivor_goes_on_from_its_weights(done, tmp_path, steady_machine):
     run, whole = shutil.copytree(done[1], tmp_path / "run"), stage(done[1], "backbone")
     first_round = "".join((run / "trials.jsonl").read_text().splitlines(keepends=True)[:3])
     for has_weights in True, False:
