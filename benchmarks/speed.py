@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -175,16 +176,18 @@ def onnx(args: argparse.Namespace, folder: Path) -> Iterator[Row]:
         run = Run(folder / backbone)
         design = "--genotype", "fcos", "--backbone", backbone, "train.size=352", "train.validations=1"
         nasfcos("train", "--run", run.folder, "--data", data, "--device", "cpu", "--epochs", 0.1, *design)
-        nasfcos("export", "--run", run.folder, "--images", 2, "--max-drop", 100)
+        files = {"float32 ONNX": run.onnx, "with `--winograd`": run.onnx.with_stem("winograd")}
+        for file, options in zip(files.values(), ([], ["--winograd"])):
+            nasfcos("export", "--run", run.folder, "-o", file, "--images", 2, "--max-drop", 100, *options)
         precisions = dict.fromkeys([torch.float32, pick_dtype("auto", torch.device("cpu"))])
         names = [str(dtype).removeprefix("torch.") for dtype in precisions]
         with one_core():
             detectors = [load_detector(run.model, {"device": "cpu", "precision": name}) for name in names]
             batch = detectors[0].letterbox(frame)[0][None]
-            calls = [partial(detector.decoded, batch) for detector in (load_detector(run.onnx), *detectors)]
-            ours, *others = time_calls(lambda threads: nullcontext(calls), 1, median).ms  # noqa: B023
-        for name, theirs in zip(names, others):
-            yield Row(f"`fcos` on `{backbone}`, float32 ONNX", ours, f"our PyTorch path in {name}", theirs, "ms", 1)
+            calls = [partial(detector.decoded, batch) for detector in (*map(load_detector, files.values()), *detectors)]
+            times = time_calls(lambda threads: nullcontext(calls), 1, median).ms  # noqa: B023
+        for (file, ours), (name, theirs) in product(zip(files, times), zip(names, times[len(files) :])):
+            yield Row(f"`fcos` on `{backbone}`, {file}", ours, f"our PyTorch path in {name}", theirs, "ms", 1)
 
 
 def resume(args: argparse.Namespace, folder: Path) -> Iterator[Row]:

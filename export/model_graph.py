@@ -69,11 +69,20 @@ def reader_graph(model: Crnn) -> ModelProto:
 
 
 def save_graph(
-    path: Path, graph: ModelProto, precision: str, calibration: Iterable[dict[str, np.ndarray]], about: dict[str, str]
+    path: Path,
+    graph: ModelProto,
+    precision: str,
+    calibration: Iterable[dict[str, np.ndarray]],
+    about: dict[str, str],
+    winograd: bool = False,
 ) -> None:
     """Only INT8 reads the `calibration` inputs."""
     if precision != "float32":
         graph = to_float16(graph) if precision == "float16" else to_int8(graph, calibration)
+    elif winograd:
+        from .winograd import use_winograd
+
+        use_winograd(graph)
     helper.set_model_props(graph, about)
     onnx.checker.check_model(graph, full_check=True)
     onnx.save(graph, path, "protobuf")

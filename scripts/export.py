@@ -26,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--size", type=size, help="the shorter side, or a fixed WIDTHxHEIGHT; default: as trained")
     parser.add_argument("--fixed", action="store_true", help="fix the input at the data's commonest shape")
     parser.add_argument("--dynamic-batch", action="store_true", help="take any number of images at once")
+    parser.add_argument("--winograd", action="store_true", help="make float32 faster in ONNX Runtime on a CPU")
     parser.add_argument("--images", type=options.positive, metavar="N", help="validation images to use; default: all")
     help = "AP points that may be lost; default: 0.1, 0.2 or 1, by precision"
     parser.add_argument("--max-drop", type=drop, metavar="POINTS", help=help)
@@ -33,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace, given: options.Json) -> options.Json:
-    names = "model", "output", "precision", "size", "fixed", "images", "max_drop", "dynamic_batch"
+    names = "model", "output", "precision", "size", "fixed", "images", "max_drop", "dynamic_batch", "winograd"
     return options.experiment(args, given).export(**{name: getattr(args, name) for name in names}).to_json()
 
 

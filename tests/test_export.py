@@ -19,6 +19,7 @@ import pytest
 import torch
 import torchvision
 from commands import call, nasfcos, refusal
+from torch import nn
 from torch.utils._pytree import tree_leaves
 
 from nasfcos.common.errors import UserError
@@ -35,7 +36,7 @@ from nasfcos.workflow import build_network, load_detector, load_reader
 onnx = pytest.importorskip("onnx")
 
 from nasfcos.costs import pieces  # noqa: E402
-from nasfcos.export import checking, model_graph, precision  # noqa: E402
+from nasfcos.export import checking, model_graph, precision, winograd  # noqa: E402
 from nasfcos.tasks import Boxes  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("brief_timing")
@@ -178,6 +179,35 @@ def test_balanced_rounding_keeps_sums():
     assert abs(errors).max() < 1 and abs(errors.sum((2, 3))).max() < 1 and abs(errors.sum((1, 2, 3))).max() <= 0.5
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 4, 8), (3, 5, 7), (1, 10, 3)], ids=str)
+def test_winograd_matches_float64_and_leaves_other_convolutions_alone(shape):
+    layers = [
+        nn.Conv2d(3, 64, 3, padding=1),
+        nn.Conv2d(64, 72, 3, padding=1),
+        nn.Conv2d(72, 64, 3, padding=1, bias=False),
+        nn.Conv2d(64, 64, 3, padding=2),
+        nn.Conv2d(64, 128, 3, padding=1, dilation=2),
+        nn.Conv2d(128, 128, 3, padding=1, groups=2),
+        nn.Conv2d(128, 64, 3, stride=2, padding=1),
+        nn.Conv2d(64, 64, 3, padding=1),
+    ]
+    nodes, weights = [], []
+    for n, layer in enumerate(layers):
+        own = [onnx.numpy_helper.from_array(value.numpy(), f"{key}{n}") for key, value in layer.state_dict().items()]
+        form = {"pads": layer.padding * 2, "strides": layer.stride, "dilations": layer.dilation, "group": layer.groups}
+        nodes.append(onnx.helper.make_node("Conv", [f"x{n}", *(w.name for w in own)], [f"x{n + 1}"], **form))
+        weights += own
+    text = "chain (float[n,3,h,w] x0) => (float[n,64,rows,columns] x8) {}"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {text}')
+    model.graph.node.extend(nodes)
+    model.graph.initializer.extend(weights)
+    winograd.use_winograd(model)
+    assert [node.output[0] for node in model.graph.node if node.op_type == "Conv"] == ["x1", "x4", "x5", "x6", "x7"]
+    x = 100 * torch.randn(shape[0], 3, *shape[1:])
+    (found,) = session.open_session(model.SerializeToString(), 1).run(None, {"x0": x.numpy()})
+    np.testing.assert_allclose(found, nn.Sequential(*layers).double()(x.double()).detach(), atol=1e-4)
+
+
 @pytest.fixture(scope="module")
 def folder(trained_run, tmp_path_factory):
     return shutil.copytree(trained_run, tmp_path_factory.mktemp("exported") / "run")
@@ -249,6 +279,14 @@ def test_lower_precisions(folder, exported, picture, name, shrinks, options, mon
     assert np.linalg.norm(scores - other) < checking.TOLERANCES[name].disagreement / 2 * np.linalg.norm(scores)
 
 
+def test_a_winograd_export_is_as_small_and_gives_the_same_outputs(folder, exported, monkeypatch):
+    monkeypatch.setattr(model_graph, "model_graph", lambda *_, **__: onnx.load(exported["model"]))
+    result = nasfcos("export", "--run", folder, "--winograd", "--images", 2, "-o", path := folder / "winograd.onnx")
+    assert result["megabytes"] < 1.01 * exported["megabytes"] and result["disagreement"] < 1e-4
+    plain, fast = (Counter(node.op_type for node in onnx.load(file).graph.node) for file in (exported["model"], path))
+    assert plain["Conv"] - fast["Conv"] == 13  # those of ResNet-18 that are 3x3 and have no stride
+
+
 def test_an_export_that_disagrees_replaces_nothing(folder, exported, monkeypatch):
     before, graph = {path: path.read_bytes() for path in folder.glob("model.*")}, onnx.load(exported["model"])
     first = next(node for node in graph.graph.node if node.op_type == "Conv")
@@ -266,6 +304,7 @@ def test_mistakes_are_named(folder, exported, tmp_path, monkeypatch):
     command = "export", "--run", folder
     assert "multiples of 32" in refusal(*command, "--size", 100)
     assert "'int8'" in refusal(*command, "--precision", "int-8")
+    assert "is for float32" in refusal(*command, "--precision", "int8", "--winograd")
     assert "end in .onnx" in refusal(*command, "-o", tmp_path / "model.bin")
     assert "already exported" in refusal(*command, "--model", exported["model"])
     assert "There is no model" in refusal("export", "--run", tmp_path)

@@ -176,12 +176,13 @@ class Experiment:
         max_drop: float | None = None,
         model: Place | None = None,
         dynamic_batch: bool = False,
+        winograd: bool = False,
     ) -> results.ExportResult:
         """Write the model as ONNX, checked against PyTorch. `size` is the shorter side, or a width and a height."""
         from .exporting import export
 
         _positive(images=images)
-        options = precision, size, fixed, images, max_drop, dynamic_batch
+        options = precision, size, fixed, images, max_drop, dynamic_batch, winograd
         return results.ExportResult(**export(self.context, _path(model), _path(output), *options))
 
     def report(self) -> results.ReportResult:

@@ -54,14 +54,14 @@ def _calibration(source: Detector, samples: Sequence[Sample]) -> Iterator[dict[s
 
 
 def _write_graph(
-    path: Path, source: TorchDetector, precision: str, training_images: Sequence[Sample], batch: bool
+    path: Path, source: TorchDetector, precision: str, training_images: Sequence[Sample], batch: bool, winograd: bool
 ) -> None:
     from ..export.model_graph import model_graph, save_graph
 
     log.info(f"Building the {precision} graph.")
     graph = model_graph(source.model, source.letterbox, batch, source.model_task)
     calibration = _calibration(source, evenly_spaced(training_images, CALIBRATION_IMAGES))
-    save_graph(path, graph, precision, calibration, metadata(source, precision))
+    save_graph(path, graph, precision, calibration, metadata(source, precision), winograd)
 
 
 def export(
@@ -74,19 +74,22 @@ def export(
     images: int | None = None,
     max_drop: float | None = None,
     dynamic_batch: bool = False,
+    winograd: bool = False,
 ) -> dict[str, Any]:
     """`size` is the shorter side, or a fixed width and height. `images` caps the validation images that are used."""
     runtime()
     run = context.run
     if precision not in TOLERANCES:
         raise unknown("precision", precision, TOLERANCES)
+    if winograd and precision != "float32":
+        raise InvalidValue(f"Winograd's method is for float32, since it would amplify the rounding of {precision}.")
     if output and not is_onnx(output):
         raise InvalidValue(f"The name of the output must end in .onnx, unlike {output.name}.")
     trained = load_any(model := model or run.model, context.as_trained(context.given | ON_CPU))
     if isinstance(trained, TorchReader):
         if size or fixed:
             raise InvalidValue("A reader's input has one size, which text.width sets for its training.")
-        return export_reader(context, trained, model, output, precision, images, max_drop)
+        return export_reader(context, trained, model, output, precision, images, max_drop, winograd)
     if not isinstance(trained, TorchDetector):
         raise InvalidValue(f"{model} is already exported. Pass the trained model, a .safetensors file.")
     with run.locked():
@@ -104,7 +107,8 @@ def export(
             return row | figures | {"latency_ms": latency_ms(detector, image)}
 
         with destination.writing() as partial:
-            _write_graph(partial, source, precision, scoring.dataset.splits.get("train", samples), dynamic_batch)
+            training = scoring.dataset.splits.get("train", samples)
+            _write_graph(partial, source, precision, training, dynamic_batch, winograd)
             exported = OnnxDetector(partial, settings)
             shown = (source.read(sample.path) for sample in evenly_spaced(samples, COMPARED_IMAGES))
             check_agreement(difference := disagreement(source, exported, shown), precision)

@@ -150,6 +150,7 @@ def export_reader(
     precision: str,
     images: int | None,
     max_drop: float | None,
+    winograd: bool,
 ) -> dict[str, Any]:
     from ..export.model_graph import reader_graph, save_graph
 
@@ -163,8 +164,8 @@ def export_reader(
         training = crops_of(dataset.splits.get("train", ())) or crops
         with destination.writing() as partial:
             log.info(f"Building the {precision} graph.")
-            calibration = map(feed, inputs(training, CALIBRATION_CROPS))
-            save_graph(partial, reader_graph(source.model), precision, calibration, reader_metadata(source, precision))
+            calibration, about = map(feed, inputs(training, CALIBRATION_CROPS)), reader_metadata(source, precision)
+            save_graph(partial, reader_graph(source.model), precision, calibration, about, winograd)
             exported = OnnxReader(partial, source.settings)
             before, after = (reader.probabilities(inputs(crops, COMPARED_CROPS)) for reader in (source, exported))
             check_agreement(difference := float(np.linalg.norm(after - before) / np.linalg.norm(before)), precision)
