@@ -11,17 +11,15 @@ from ..kernels.cpu.winograd import FILTER_TRANSFORM, POINTS
 MIN_CHANNELS = 64  # with fewer, the transforms cost more than the multiplications that they save
 PLAIN = {"group": 1, "strides": [1, 1], "dilations": [1, 1]}
 # The transforms of `kernels.cpu.tiles`, as matrices.
-A_T = np.float32([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
-B_T = np.float32(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]
-)
+A_T = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+B_T = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
 
 
 class Nodes:
@@ -78,8 +76,9 @@ def _tiling(op: Nodes, x: str) -> Tiling:
     )
 
 
-def _transformed(op: Nodes, matrix: np.ndarray, patches: str) -> str:
+def _transformed(op: Nodes, transform: list[list[int]], patches: str) -> str:
     """Along both of the patches' axes, which come first."""
+    matrix = np.array(transform, np.float32)
     rows = op("MatMul", matrix, op("Reshape", patches, [PATCH, -1]))
     return op("MatMul", matrix, op("Reshape", rows, [len(matrix), PATCH, -1]))
 
