@@ -16,6 +16,7 @@ from nasfcos.common import jit, machine
 from nasfcos.common.errors import UserError
 from nasfcos.common.log import warn_once
 from nasfcos.kernels import dispatch, portable
+from nasfcos.trainer.processes import joined
 
 
 @pytest.fixture(autouse=True)
@@ -105,6 +106,15 @@ def test_a_gpu_that_torch_was_not_built_for(gpu, capability, caplog):
 def test_a_gpu_that_torch_can_run_on(gpu, capability, builds):
     gpu(capability, builds)
     assert kernels.pick_device("auto") == kernels.pick_device("cuda") == torch.device("cuda")
+
+
+def test_more_processes_than_gpus(gpu, monkeypatch):
+    gpu((9, 0), "sm_90")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in "WORLD_SIZE", "LOCAL_WORLD_SIZE":
+        monkeypatch.setenv(name, "2")
+    with pytest.raises(UserError, match="--nproc-per-node=1, not 2"), joined("auto"):
+        pass
 
 
 def test_a_device_without_the_backward_pass_of_grid_sample(monkeypatch, caplog):

@@ -53,6 +53,8 @@ def joined(device_name: str) -> Iterator[Processes]:
         return
     on_gpus = pick_device(device_name).type == "cuda"
     if on_gpus:
+        if (wanted := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > (gpus := torch.cuda.device_count()):
+            raise UserError(f"Each process needs its own GPU. Pass --nproc-per-node={gpus}, not {wanted}.")
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     # The others wait while the leader validates.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", timeout=timedelta(hours=2))
