@@ -8,6 +8,7 @@ import json
 import shutil
 from contextlib import nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -66,12 +67,12 @@ def trained(args: argparse.Namespace, run: Run, shape: tuple[int, int], seed: in
     }
 
 
-def searched(args: argparse.Namespace, run: Run, seed: int) -> dict[str, Any]:
-    """The wide search, under the latency of plain FCOS on ResNet-18."""
+def searched(args: argparse.Namespace, run: Run, seed: int, *limit: object) -> dict[str, Any]:
+    """The wide search, under the `limit` or else the latency of plain FCOS on ResNet-18."""
     space = "search.space=wide", f"search.backbones={','.join(BACKBONES['cpu'])}", *PLAIN[-2:]
     sizes = f"cache.val_images={SCORING_IMAGES}", f"cache.max_images={SCORING_IMAGES + WIDE_IMAGES}"
     words = "--run", run.folder, "--data", args.data, "--budget", args.search, "--seed", seed
-    result = nasfcos("search", *words, *space, *sizes)[0]
+    result = nasfcos("search", *words, *limit, *space, *sizes)[0]
     genotype = {key: value for key, value in json.loads(run.genotype.read_text()).items() if key != "origin"}
     return {"trials": result["trials"], "genotype": genotype}
 
@@ -98,30 +99,27 @@ def main() -> None:
     scored, image = pooled(dataset, args.splits, args.runs / args.data.name), typical(dataset.splits["train"])
     shape = image.height, image.width
     for seed in args.seeds:
-        name = f"{args.data.name}, {args.budget}, seed {seed}"
-        stem = f"{args.data.name}-{args.budget}-{seed}"
+        name, stem = f"{args.data.name}, {args.budget}, seed {seed}", f"{args.data.name}-{args.budget}-{seed}"
+        name += f", after a search of {args.search}" if args.search else ""
+        limit, under, own = (), "", stem
         if args.peer:
-            run, rival = Run(args.runs / f"{stem}-limited"), args.runs / f"{stem}-peer.json"
-            found = (json.loads((args.peer / f"{split}.json").read_text()) for split in args.splits)
-            rival.write_text(json.dumps([entry for entries in found for entry in entries]))
-            peer = result(f"{name}: peer", partial(peer_latency, args, shape))
-            work = partial(trained, args, run, shape, seed, "auto", "--max-latency", peer["ms"])
-            print(peer, result(f"{name}: auto, under the peer's latency", work), sep="\n")
-        elif args.search:
-            name += f", after a search of {args.search}"
-            run, plain = Run(args.runs / f"{stem}-found"), Run(args.runs / f"{stem}-fcos")
-            found = result(f"{name}: search", partial(searched, args, Run(args.runs / f"{stem}-search"), seed))
-            write_json(genotype := args.runs / f"{stem}.json", found["genotype"])
-            print(result(f"{name}: found", partial(trained, args, run, shape, seed, "train", "--genotype", genotype)))
-            print(result(f"{name}: fcos", partial(trained, args, plain, shape, seed, *PLAIN)))
-            rival = plain.model
+            predictions = (json.loads((args.peer / f"{split}.json").read_text()) for split in args.splits)
+            write_json(rival := args.runs / f"{stem}-peer.json", [*chain.from_iterable(predictions)], indent=None)
+            print(peer := result(f"{name}: peer", partial(peer_latency, args, shape)))
+            limit, under, own = ("--max-latency", peer["ms"]), ", under the peer's latency", f"{stem}-limited"
+        if args.search:
+            search = partial(searched, args, Run(args.runs / f"{own}-search"), seed, *limit)
+            write_json(genotype := args.runs / f"{own}.json", result(f"{name}: search{under}", search)["genotype"])
+            kind, command = "found", ("train", "--genotype", genotype)
         else:
-            run, rival = Run(args.runs / f"{stem}-auto"), (plain := Run(args.runs / f"{stem}-fcos")).model
-            print(result(f"{name}: auto", partial(trained, args, run, shape, seed, "auto")))
-            if args.shorter:
-                rival = Run(args.runs / f"{args.data.name}-{args.shorter}-{seed}-auto").model
-            else:
-                print(result(f"{name}: fcos", partial(trained, args, plain, shape, seed, *PLAIN)))
+            kind, command = "auto", ("auto", *limit)
+        run = Run(args.runs / f"{own}-{kind}")
+        print(result(f"{name}: {kind}{under}", partial(trained, args, run, shape, seed, *command)))
+        if args.shorter:
+            rival = Run(args.runs / f"{args.data.name}-{args.shorter}-{seed}-auto").model
+        elif not args.peer:
+            rival = (plain := Run(args.runs / f"{stem}-fcos")).model
+            print(result(f"{name}: fcos", partial(trained, args, plain, shape, seed, *PLAIN)))
         against = "the peer" if args.peer else args.shorter or "fcos"
         print(result(f"{name}: against {against}", partial(compared, scored, rival, run)))
 
