@@ -115,12 +115,12 @@ def main() -> None:
             kind, command = "auto", ("auto", *limit)
         run = Run(args.runs / f"{own}-{kind}")
         print(result(f"{name}: {kind}{under}", partial(trained, args, run, shape, seed, *command)))
-        if args.shorter:
+        against = "the peer" if args.peer else args.shorter or "fcos"
+        if against == args.shorter:
             rival = Run(args.runs / f"{args.data.name}-{args.shorter}-{seed}-auto").model
-        elif not args.peer:
+        elif against == "fcos":
             rival = (plain := Run(args.runs / f"{stem}-fcos")).model
             print(result(f"{name}: fcos", partial(trained, args, plain, shape, seed, *PLAIN)))
-        against = "the peer" if args.peer else args.shorter or "fcos"
         print(result(f"{name}: against {against}", partial(compared, scored, rival, run)))
 
 
