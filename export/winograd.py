@@ -8,7 +8,7 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 from ..kernels.cpu.tiles import PATCH, TILE
 from ..kernels.cpu.winograd import FILTER_TRANSFORM, POINTS
 
-MIN_CHANNELS = 64  # with fewer, the transforms cost more than the multiplications that they save
+MIN_CHANNELS = 64  # the fewer, the more of the work is in the transforms
 PLAIN = {"group": 1, "strides": [1, 1], "dilations": [1, 1]}
 # The transforms of `kernels.cpu.tiles`, as matrices.
 A_T = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
