@@ -88,7 +88,7 @@ def nasfcos(*words: object) -> tuple[Any, float]:
 
 def kept(path: Path, name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """The result of `work` with its CPU seconds. It runs only if the file has no such line from such a machine."""
-    machine = hardware("cpu")
+    machine = hardware("auto")
     for line in map(json.loads, path.read_text().splitlines() if path.exists() else []):
         if (line["name"], line["machine"]) == (name, machine):
             return line

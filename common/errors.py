@@ -24,6 +24,10 @@ class MissingStep(UserError):
         self.step = step  # the command, and the method of `Experiment`, that makes it
 
 
+class MissingWeights(UserError):
+    """A published model's weights can be neither found nor downloaded."""
+
+
 class RunBusy(UserError):
     """Another process is writing the run."""
 

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models._features import FeatureGetterNet, FeatureListNet
 
-from ..common.errors import UserError, unknown
+from ..common.errors import MissingWeights, UserError, unknown
 from ..common.log import warn_once
 from ..common.machine import user_cache
 
@@ -43,7 +43,7 @@ def create_model(name: str, pretrained: bool, **options: Any) -> Any:
         if not pretrained:
             raise UserError(f"The backbone {name} cannot be built: {error}") from None
         create_model(name, pretrained=False, **options)
-        raise UserError(
+        raise MissingWeights(
             f"The weights of {name} could not be loaded: {error}\n"
             "Download them on another machine and pass backbone.weights=FILE."
         ) from None

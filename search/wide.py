@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from numpy.random import default_rng
 
-from ..common.errors import UserError
+from ..common.errors import MissingWeights, UserError
+from ..common.log import log
 from ..settings.schema import SearchSettings
 from ..space import Architecture, Space
 from ..space.known import BACKBONES, WIDE
@@ -35,17 +37,33 @@ class BackboneStage(HalvingStage):
     def contenders(self, bench: Bench) -> Iterator[Architecture]:
         """Each with the first known neck and head that fits. They are timed only when their turn comes."""
         settings, plain, limits, tried = bench.settings, bench.limits.plain, bench.limits, set()
-        own = (plain.backbone,) if settings.backbone.weights else ()
+        named = settings.search.backbones or ((plain.backbone,) if settings.backbone.weights else ())
+        backbones, errors = named or BACKBONES["gpu" if bench.pool.workers.capacity.gpu else "cpu"], []
+
+        @cache
+        def is_at_hand(backbone: str) -> bool:
+            """One failed download from the built-in list should not end an evening's run."""
+            from ..models.weights import load_backbone  # PyTorch takes seconds to import
+
+            try:
+                load_backbone(settings.backbone.named(backbone))
+            except MissingWeights as error:
+                log.warning(f"The search leaves out a backbone. {str(error).splitlines()[0]}")
+                errors.append(error)
+                return False
+            return True
+
         for zoom, is_finer in [view for view in VIEWS if view[0] == 1 or not settings.train.size]:
             size, strides = max(64, round(zoom * plain.size / 32) * 32), plain.strides
             view = replace(plain, size=size, strides=(4, *strides) if is_finer and strides[0] == 8 else strides)
-            for backbone in (
-                settings.search.backbones or own or BACKBONES["gpu" if bench.pool.workers.capacity.gpu else "cpu"]
-            ):
+            for backbone in backbones:
                 designs = (replace(view, backbone=backbone, fpn=neck, head=head) for neck, head in WIDE)
-                if (design := next(filter(limits.fits, designs), None)) and design not in tried:
+                design = next(filter(limits.fits, designs), None)
+                if design and design not in tried and (named or is_at_hand(backbone)):
                     tried.add(design)
                     yield design
+        if not tried and errors:
+            raise errors[0]
         if not tried:
             raise UserError("No backbone fits the limits. Raise them, or name a lighter one in search.backbones.")
 

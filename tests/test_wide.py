@@ -103,6 +103,22 @@ def test_the_spaces_do_not_share_a_run_and_a_limit_can_leave_no_backbone(done, r
     )
 
 
+def test_only_a_built_in_backbone_is_left_out_for_lack_of_weights(run, monkeypatch):
+    def offline(*_):
+        raise ConnectionError("The hub is down.")
+
+    monkeypatch.setattr("nasfcos.models.published._detr", offline)
+    backbones = ["resnet50.detr"]
+    monkeypatch.setattr("nasfcos.search.wide.BACKBONES", {"cpu": backbones})
+    search = *SEARCH, "--run", run, "--stage", "backbone", "search.space=wide", "search.max_slowdown=null"
+    assert "The hub is down" in refusal(*search, "search.backbones=[]").splitlines()[-2]
+    backbones.append("resnet18.a1_in1k")
+    assert "The hub is down" in refusal(*search, f"search.backbones={','.join(backbones)}")
+    status, _, err = call(*search, "search.backbones=[]")
+    assert status == 0 and err.count("The hub is down") == 1
+    assert [*map(backbone_of, journal(run))] == backbones[1:]
+
+
 def test_the_report_names_the_backbones(done):
     nasfcos("report", "--run", done[1])
     page = (done[1] / "report.html").read_text(encoding="utf-8")
