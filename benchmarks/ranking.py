@@ -33,10 +33,11 @@ def plot(found: dict[str, Table], path: Path) -> None:
         for rank, (name, row) in enumerate(sorted(table.items(), key=lambda item: min(item[1]["APs"]))):
             axes.plot([row["ms"]] * len(row["APs"]), row["APs"], "o-", color="C0")
             offset = 6, -9 if rank % 2 else 1  # so that neighbours' names do not overlap
-            axes.annotate(name, (row["ms"], min(row["APs"])), offset, textcoords="offset points", size=9)
+            label = name.replace(", 256 px", ",\n256 px")  # the longest names, which would cross other points
+            axes.annotate(label, (row["ms"], min(row["APs"])), offset, textcoords="offset points", size=9)
         axes.margins(y=0.1)
         axes.set(title=title.partition(";")[0], xlabel="Latency, ms", ylabel="Validation AP", xscale="log")
-        axes.set_xticks([12, 25, 50, 100, 200, 400, 800], minor=False)
+        axes.set_xticks([12, 25, 50, 100, 200, 400, 800, 1600], minor=False)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.set_xlim(min(row["ms"] for row in table.values()) / 1.2, max(row["ms"] for row in table.values()) * 3)
     figure.savefig(path)
